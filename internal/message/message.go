@@ -1,0 +1,69 @@
+// Package message defines what a handler receives, whatever carried it. The
+// client package aliases these types, and their numbers are part of the wire
+// protocol and the lane layout.
+package message
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+)
+
+// Message is one delivery to a subscription. A handler must not change it, and
+// may use it only until it returns; Clone makes a copy to keep.
+type Message struct {
+	// Data is the body of an image, delta or event. On a live message it is
+	// the publisher's own memory, mapped read-only.
+	Data []byte
+	// Topic is empty on Gap and Synced. Unlike Data, it may be kept.
+	Topic string
+	Feed  string
+	// Seq numbers a source's images, deltas and events from 1. On a snapshot
+	// it is that of the last message which the snapshot includes. It is 0 on
+	// a send and on the other kinds.
+	Seq uint64
+	// Time is when the thing happened, in nanoseconds since the Unix epoch.
+	// It is set on images, deltas and events.
+	Time int64
+	// Source is 0 on Synced, on Pending and on a send from no publisher.
+	Source Source
+	// Lost, on a Gap, counts the source's missed messages on all topics.
+	Lost  uint64
+	Kind  Kind
+	Codec Codec
+	// Status is the state of (Source, Topic) as of this message. It is set on
+	// images and deltas too, so an old price never looks live.
+	Status Status
+	// Reason says why Status is Stale.
+	Reason Reason
+	// Snapshot marks state handed over on joining or healing.
+	Snapshot bool
+	// Sent marks a message addressed to this client alone.
+	Sent bool
+}
+
+// Clone returns a copy that owns its Data.
+func (m *Message) Clone() *Message {
+	c := *m
+	c.Data = bytes.Clone(m.Data)
+	return &c
+}
+
+// Source identifies one run of one publisher on one feed.
+type Source uint64
+
+// String returns 16 hexadecimal digits.
+func (s Source) String() string { return fmt.Sprintf("%016x", uint64(s)) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (s Source) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Source) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseUint(string(text), 16, 64)
+	if err != nil {
+		return fmt.Errorf("source %q is not 16 hexadecimal digits", text)
+	}
+	*s = Source(n)
+	return nil
+}
