@@ -29,7 +29,7 @@ func New(coefficient int64, exponent int8) Decimal {
 }
 
 // Unknown returns the size of a level or trade whose source gives none. It is
-// not a valid price.
+// not a valid price, except in the cancellation of a trade.
 func Unknown() Decimal { return Decimal{coef: unknownCoef} }
 
 // IsUnknown reports whether d is Unknown.

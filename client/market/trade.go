@@ -10,6 +10,7 @@ import (
 
 // Trade is the event of a market topic. It does not change the book: a delta does that.
 type Trade struct {
+	// Price may be Unknown only with FlagCancel, since some venues cancel by id alone.
 	Price Decimal
 	// Size is not negative, and may be Unknown.
 	Size Decimal
@@ -114,7 +115,7 @@ func DecodeTrade(data []byte) (Trade, error) {
 
 func (t *Trade) check() error {
 	switch {
-	case t.Price.IsUnknown():
+	case t.Price.IsUnknown() && t.Flags&FlagCancel == 0:
 		return invalid("the trade has no price")
 	case t.Size.coef < 0 && !t.Size.IsUnknown():
 		return invalid("the trade has the negative size %s", t.Size)
