@@ -1,0 +1,89 @@
+package tickfile
+
+import (
+	"fmt"
+	"math"
+	"path/filepath"
+	"regexp"
+	"time"
+	_ "time/tzdata" // containers and Windows often have no zone files
+
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// clock turns the times on one day's wall clock into Unix times, so that 34,200
+// seconds is 09:30 even on a day when the clocks change. All is in nanoseconds.
+type clock struct {
+	midnight int64
+	changeAt int64 // the time of day at which the clocks change
+	shift    int64 // how far they then go forward
+}
+
+func newClock(midnight time.Time) clock {
+	c := clock{midnight: midnight.UnixNano(), changeAt: math.MaxInt64}
+	if _, change := midnight.ZoneBounds(); !change.IsZero() && change.Sub(midnight) < 24*time.Hour {
+		_, before := midnight.Zone()
+		_, after := change.Zone()
+		c.changeAt, c.shift = int64(change.Sub(midnight)), int64(after-before)*int64(time.Second)
+	}
+	return c
+}
+
+// unix takes a repeated hour as its first pass, and a skipped one as the
+// moment of the change, so that times keep their order.
+func (c clock) unix(timeOfDay int64) int64 {
+	if timeOfDay >= c.changeAt {
+		timeOfDay = max(timeOfDay-c.shift, c.changeAt)
+	}
+	return c.midnight + timeOfDay
+}
+
+// setNewYorkDay dates a file that has only New York's times of day.
+func (r *Reader) setNewYorkDay(name string, date time.Time) (clock, error) {
+	zone, err := time.LoadLocation("America/New_York")
+	if err != nil {
+		return clock{}, fmt.Errorf("%s: %w", name, err)
+	}
+	if date.IsZero() {
+		var found bool
+		if date, found = dateInName(filepath.Base(name)); !found {
+			date = time.Unix(0, 0).UTC()
+			r.out.warnOnce("%s: there is no date in the file or its name, so its times are on 1970-01-01; give one with --date", name)
+		}
+	}
+	if err := checkYear(date); err != nil {
+		return clock{}, fmt.Errorf("%s: %w", name, err)
+	}
+	r.day = time.Date(date.Year(), date.Month(), date.Day(), 0, 0, 0, 0, zone)
+	return newClock(r.day), nil
+}
+
+// checkYear keeps times well inside an int64 of nanoseconds.
+func checkYear(date time.Time) error {
+	if date.Year() < 1900 || date.Year() > 2200 {
+		return message.Errorf(message.ErrInvalid, "the date %s is not in the years 1900 to 2200", date.Format(time.DateOnly))
+	}
+	return nil
+}
+
+// dateInName finds a date in a file's name. No eight digits fit both 20060102
+// and 01022006, since no month is 19 or 20.
+func dateInName(name string) (time.Time, bool) {
+	for _, form := range []struct {
+		pattern string
+		layouts []string
+	}{
+		{`(19|20)\d\d[-_.]\d\d[-_.]\d\d`, []string{"2006-01-02", "2006_01_02", "2006.01.02"}},
+		{`\d{8,}`, []string{"20060102", "01022006"}},
+		{`^S\d{6}-v`, []string{"S010206-v"}},
+	} {
+		for _, text := range regexp.MustCompile(form.pattern).FindAllString(name, -1) {
+			for _, layout := range form.layouts {
+				if date, err := time.Parse(layout, text); err == nil && date.Year() >= 1970 && date.Year() < 2100 {
+					return date, true
+				}
+			}
+		}
+	}
+	return time.Time{}, false
+}

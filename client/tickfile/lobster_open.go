@@ -1,0 +1,179 @@
+package tickfile
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// lobsterFile says which of a LOBSTER pair a file is, by the word in its name.
+type lobsterFile string
+
+const (
+	notLOBSTER  lobsterFile = ""
+	messageFile lobsterFile = "message"
+	bookFile    lobsterFile = "orderbook"
+)
+
+// LOBSTER writes no header, but people add one. Each column must then hold one
+// of the words here, so that a file with its columns moved is refused.
+var (
+	messageHeader = [][]string{{"time", "sec"}, {"type", "event"}, {"id", "order", "ref"}, sizeWords, {"price"}, {"dir", "side"}}
+	sizeWords     = []string{"size", "vol", "qty", "quantity", "shares"}
+	askWords      = []string{"ask", "sell", "offer"}
+	bidWords      = []string{"bid", "buy"}
+)
+
+// classify tells a LOBSTER file by its first row, and whether that is a header.
+func classify(cells [][]byte) (file lobsterFile, header bool) {
+	switch {
+	case len(cells) == messageColumns || len(cells) == messageColumns+1:
+		_, isTime := parseSeconds(cells[0])
+		if kind, ok := parseInteger(cells[1]); isTime && ok && kind >= lobsterAdd && kind <= lobsterHalt {
+			return messageFile, false
+		}
+		for i, words := range messageHeader {
+			if !mentions(cells[i], words) {
+				return notLOBSTER, false
+			}
+		}
+		return messageFile, true
+	case len(cells) > 0 && len(cells)%columnsPerLevel == 0:
+		numbers, names := true, true
+		for i, cell := range cells {
+			_, ok := parseInteger(cell)
+			numbers = numbers && ok
+			side := [...][]string{askWords, bidWords}[i/2%2]
+			names = names && mentions(cell, side) && mentions(cell, sizeWords) == (i%2 == 1)
+		}
+		if numbers || names {
+			return bookFile, names
+		}
+	}
+	return notLOBSTER, false
+}
+
+func mentions(cell []byte, words []string) bool {
+	cell = bytes.ToLower(cell)
+	for _, word := range words {
+		if bytes.Contains(cell, []byte(word)) {
+			return true
+		}
+	}
+	return false
+}
+
+func isLOBSTER(in *input) bool {
+	file, _ := classify(firstRow(in))
+	return file != notLOBSTER
+}
+
+// openRows starts on a LOBSTER file, past any header.
+func openRows(in *input) (*rows, lobsterFile, error) {
+	r := &rows{in: in}
+	file, header := classify(firstRow(in))
+	if header {
+		return r, file, r.next()
+	}
+	return r, file, nil
+}
+
+func openLOBSTER(r *Reader, in *input, options Options) (decoder, error) {
+	given, file, err := openRows(in)
+	if err != nil {
+		return nil, err
+	}
+	partner, err := r.openPartner(in, file)
+	if err != nil {
+		return nil, err
+	}
+	d := &lobster{out: &r.out, messages: given, book: partner}
+	if file == bookFile {
+		d.messages, d.book = partner, given
+	}
+	if d.messages == nil {
+		return nil, message.Errorf(ErrFormat, `%s: this looks like a LOBSTER order book file, which has no times; it needs its message file beside it, named with "message" for "orderbook"`, in.name)
+	}
+	symbol := options.Symbol
+	if symbol == "" {
+		if symbol = symbolInName(in.name); symbol == "" {
+			return nil, message.Errorf(message.ErrInvalid, "%s: there is no symbol in the file or its name; give one with --symbol", in.name)
+		}
+	}
+	if err := message.CheckName("symbol", symbol); err != nil {
+		return nil, fmt.Errorf("%s: %w", in.name, err)
+	}
+	d.topic = r.out.addTopic(symbol)
+	if d.clock, err = r.setNewYorkDay(in.name, options.Date); err != nil {
+		return nil, err
+	}
+	if d.book == nil {
+		r.out.warnOnce("%s: there is no LOBSTER order book file beside it, so the book is partial: it lacks orders from before the first row, and keeps those that left unseen beyond the file's depth", in.name)
+		d.orders = newOrderBooks(d.out, d.messages.place)
+	}
+	return d, nil
+}
+
+var compressedSuffixes = []string{".gz", ".zst", ".zstd"}
+
+func trimCompressedSuffix(name string) string {
+	for _, suffix := range compressedSuffixes {
+		name = strings.TrimSuffix(name, suffix)
+	}
+	return name
+}
+
+// openPartner opens the other file of a pair, or returns nil if there is none.
+func (r *Reader) openPartner(in *input, file lobsterFile) (*rows, error) {
+	want := bookFile
+	if file == bookFile {
+		want = messageFile
+	}
+	folder, name := filepath.Split(in.name)
+	at := strings.LastIndex(name, string(file))
+	if in.file == nil || at < 0 {
+		return nil, nil
+	}
+	name = name[:at] + string(want) + name[at+len(file):]
+	plain := trimCompressedSuffix(name)
+	candidates := []string{name, plain}
+	for _, suffix := range compressedSuffixes {
+		candidates = append(candidates, plain+suffix)
+	}
+	for _, candidate := range candidates {
+		other, err := openInput(folder + candidate)
+		if os.IsNotExist(err) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		r.inputs = append(r.inputs, other)
+		partner, found, err := openRows(other)
+		switch {
+		case err != nil || found == want:
+			return partner, err
+		case other.failed():
+			return nil, other.failure(other.name)
+		}
+		return nil, damaged(other.name, "line 1 is not a row of a LOBSTER %s file, which its name and %s make it", want, filepath.Base(in.name))
+	}
+	return nil, nil
+}
+
+// symbolInName returns "GOOG" for GOOG_2012-06-21_….csv and for GOOG.csv.gz.
+func symbolInName(path string) string {
+	name := trimCompressedSuffix(filepath.Base(path))
+	symbol, _, found := strings.Cut(name, "_")
+	if !found {
+		symbol = strings.TrimSuffix(name, filepath.Ext(name))
+	}
+	if symbol == "-" {
+		return ""
+	}
+	return symbol
+}

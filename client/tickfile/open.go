@@ -1,0 +1,107 @@
+package tickfile
+
+import (
+	"bytes"
+	"io"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// Options supply what a file does not say. The zero value takes it from the file's name.
+type Options struct {
+	// Symbol names the topic where the file has none, as in LOBSTER. The
+	// default is the file's name up to its first underscore.
+	Symbol string
+	// Date dates a file that has only times of day. Its year, month and day
+	// count, as it shows them in its own zone. The default is the date in the
+	// file's name, or else 1970-01-01, with a warning.
+	Date time.Time
+	// Warn is told, once for each cause, of what makes the ticks less than the
+	// whole truth, such as a partial book. It is called from Open, NewReader and Next.
+	Warn func(warning string)
+}
+
+// Open opens a tick file. Given either file of a LOBSTER pair, it finds the other beside it.
+func Open(path string, options Options) (*Reader, error) {
+	in, err := openInput(path)
+	if err != nil {
+		return nil, err
+	}
+	return start(in, options)
+}
+
+// NewReader reads a tick file from a stream, which it does not close. The name
+// stands for the file's in errors and in the defaults of Options; no file is
+// opened, so a LOBSTER message file is read without its order book file.
+func NewReader(stream io.Reader, name string, options Options) (*Reader, error) {
+	in, err := newInput(stream, name)
+	if err != nil {
+		return nil, err
+	}
+	return start(in, options)
+}
+
+// formats are tried in order.
+var formats = []struct {
+	name string
+	// matches looks at the start of a file, and consumes nothing.
+	matches func(*input) bool
+	open    func(*Reader, *input, Options) (decoder, error)
+}{
+	{"itch", isITCH, openITCH},
+	{"lobster", isLOBSTER, openLOBSTER},
+}
+
+func start(in *input, options Options) (*Reader, error) {
+	r := &Reader{inputs: []*input{in}, out: output{warn: options.Warn}}
+	if err := r.recognise(in, options); err != nil {
+		_ = r.Close() // err says more
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Reader) recognise(in *input, options Options) (err error) {
+	for _, f := range formats {
+		if f.matches(in) {
+			r.format = f.name
+			r.decoder, err = f.open(r, in, options)
+			return err
+		}
+	}
+	head := in.peek(16)
+	switch {
+	case in.failed():
+		return in.failure(in.name)
+	case len(head) == 0:
+		return message.Errorf(ErrFormat, "%s: the file is empty", in.name)
+	}
+	for _, f := range foreignFormats {
+		if bytes.HasPrefix(head, []byte(f.magic)) {
+			return message.Errorf(ErrFormat, "%s: the file is %s", in.name, f.advice)
+		}
+	}
+	return message.Errorf(ErrFormat, "%s: the file is neither ITCH 5.0 nor LOBSTER (rows of time,type,order,size,price,direction): at byte 0 it has %q",
+		in.name, head[:min(len(head), 32)])
+}
+
+const (
+	isCapture = "a packet capture, not ITCH 5.0 or LOBSTER"
+	isUTF16   = "UTF-16 text; save it as UTF-8"
+)
+
+// foreignFormats are what users are likely to try, and deserve a name in the refusal.
+var foreignFormats = []struct{ magic, advice string }{
+	{"PK\x03\x04", "a zip archive; unpack it first"},
+	{"7z\xbc\xaf", "a 7z archive; unpack it first"},
+	{"\xfd7zXZ", "compressed with xz; decompress it first, or use gzip or zstd"},
+	{"BZh", "compressed with bzip2; decompress it first, or use gzip or zstd"},
+	{"\xd4\xc3\xb2\xa1", isCapture},
+	{"\x4d\x3c\xb2\xa1", isCapture},
+	{"\x0a\x0d\x0d\x0a", isCapture},
+	{"DBN", "Databento DBN, not ITCH 5.0 or LOBSTER"},
+	{"\xff\xfe", isUTF16},
+	{"\xfe\xff", isUTF16},
+	{"version https://", "a Git LFS pointer, not the data; fetch that with git lfs pull"},
+}

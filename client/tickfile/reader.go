@@ -1,0 +1,153 @@
+// Package tickfile reads market data in other people's formats, and gives it
+// as the images, deltas and trades of package market, ready to publish.
+//
+// It reads Nasdaq TotalView-ITCH 5.0 and LOBSTER, plain or compressed with
+// gzip or zstd, all told from the content. Files are streamed, so memory
+// follows the live orders and not the length. Generate gives an invented
+// market through the same Reader.
+//
+// A Reader belongs to one goroutine at a time. It only reads, so a crash
+// leaves nothing behind.
+package tickfile
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// Reader gives the ticks of one file, in the file's order.
+type Reader struct {
+	decoder decoder
+	out     output
+	next    int   // index of the first queued tick not yet given
+	err     error // what follows the queued ticks
+	inputs  []*input
+	format  string
+	day     time.Time
+}
+
+// decoder is one format.
+type decoder interface {
+	// step reads at least one record and queues its ticks, if any. It must not
+	// wait for input once it has queued one. At the end it returns io.EOF.
+	step() error
+}
+
+// Tick is one message of a market feed.
+type Tick struct {
+	// Data is the body, in the encoding of package market.
+	Data []byte
+	// Topic is the symbol. Unlike Data, it may be kept.
+	Topic string
+	// Time is when the thing happened, in nanoseconds since the Unix epoch.
+	Time int64
+	// TopicIndex is Topic's place in Reader.Topics: a small number, counted
+	// from 0, that finds a caller's own state for the topic in a slice.
+	TopicIndex int
+	// Kind is Image for the first tick of a topic's book, Delta for the later
+	// ones, and Event for a trade.
+	Kind Kind
+}
+
+// Kind says what a tick is. It is the same type as client.Kind.
+type Kind = message.Kind
+
+// The kinds of tick.
+const (
+	Image = message.Image
+	Delta = message.Delta
+	Event = message.Event
+)
+
+var (
+	// ErrFormat is wrapped by the refusal of a file in no known format.
+	ErrFormat = errors.New("not a known tick file format")
+	// ErrDamaged is wrapped by the refusal of a file that is cut, or breaks the
+	// rules of its format.
+	ErrDamaged = errors.New("damaged tick file")
+)
+
+// Next returns the next tick, which with its Data is good until the next call.
+// After the last one it returns io.EOF. Damage ends the file, after every tick
+// before it, with an error that names the cause and the place. It does not
+// allocate, except as the numbers of topics and live orders reach new heights.
+func (r *Reader) Next() (*Tick, error) {
+	for r.next == len(r.out.ticks) {
+		if r.err != nil {
+			return nil, r.err
+		}
+		r.out.reset()
+		r.next = 0
+		r.err = r.decoder.step()
+	}
+	r.next++
+	r.out.stats.Ticks++
+	return &r.out.ticks[r.next-1], nil
+}
+
+// Format returns "itch", "lobster" or "generated".
+func (r *Reader) Format() string { return r.format }
+
+// Day returns the midnight that starts the file's date, in the file's time zone.
+func (r *Reader) Day() time.Time { return r.day }
+
+// Topics returns the topics known so far, in the order of Tick.TopicIndex. A
+// generated market knows all of its topics from the start.
+func (r *Reader) Topics() []string {
+	names := make([]string, len(r.out.topics))
+	for i, t := range r.out.topics {
+		names[i] = t.name
+	}
+	return names
+}
+
+// Files returns the names of the files being read. A LOBSTER pair has two,
+// whichever was opened, so a caller that is given both can skip the second.
+func (r *Reader) Files() []string {
+	var names []string
+	for _, in := range r.inputs {
+		names = append(names, in.name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Stats counts what a Reader has done.
+type Stats struct {
+	// Records counts the ITCH messages or LOBSTER rows read. It can run a
+	// little ahead of the ticks given.
+	Records int64
+	// Ticks counts the ticks that Next has given.
+	Ticks int64
+	// UnknownOrders counts records that name an order which is not in the book.
+	UnknownOrders int64
+	// LiveOrders is the number of orders in the books, where they are built from orders.
+	LiveOrders int64
+	// BytesRead and BytesTotal measure progress through the files as stored,
+	// before decompression. BytesTotal is 0 where it is not known.
+	BytesRead, BytesTotal int64
+}
+
+// Stats returns the counts so far.
+func (r *Reader) Stats() Stats {
+	stats := r.out.stats
+	for _, in := range r.inputs {
+		stats.BytesRead += in.stored.count
+		stats.BytesTotal += in.size
+	}
+	return stats
+}
+
+// Close releases the Reader, and closes the files that Open opened.
+func (r *Reader) Close() error {
+	var err error
+	for _, in := range r.inputs {
+		err = errors.Join(err, in.close())
+	}
+	r.next, r.err = len(r.out.ticks), fs.ErrClosed
+	return err
+}
