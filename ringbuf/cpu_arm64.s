@@ -1,0 +1,20 @@
+#include "textflag.h"
+
+TEXT ·prefetchWrite(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	PRFM (R0), PSTL1KEEP
+	PRFM 64(R0), PSTL1KEEP
+	RET
+
+// YIELD does nothing on most cores; ISB takes about as long as amd64's PAUSE.
+TEXT ·Pause(SB), NOSPLIT, $0-0
+	ISB $15
+	RET
+
+TEXT ·loadFence(SB), NOSPLIT, $0-0
+	DMB $9 // ISHLD
+	RET
+
+TEXT ·storeFence(SB), NOSPLIT, $0-0
+	DMB $10 // ISHST
+	RET

@@ -1,0 +1,125 @@
+package ringbuf
+
+import (
+	"errors"
+	"fmt"
+)
+
+// A topic's deltas have outgrown its image when their log is larger than both
+// the image and one of these.
+const (
+	foldAfter = 1 << 10  // with a Folder: fold
+	askAfter  = 16 << 10 // without: ask for an image
+	dropAfter = 1 << 20  // and if none comes, give the state up
+)
+
+// ImageRequest says that a topic needs a new image from the application.
+type ImageRequest struct {
+	Topic uint32
+	// Cause is nil while joiners still get the topic's state. Otherwise it is
+	// why the table gave that state up.
+	Cause error
+}
+
+var errUnfolded = errors.New("its deltas passed the limit of 1 MiB since its last image, and the codec cannot fold them")
+
+// NeedsImages reports whether TakeImageRequest has anything to return.
+func (w *Writer) NeedsImages() bool { return len(w.table.requests) > 0 }
+
+// TakeImageRequest removes and returns a request. NeedsImages must be true.
+func (w *Writer) TakeImageRequest() ImageRequest {
+	last := len(w.table.requests) - 1
+	r := w.table.requests[last]
+	w.table.requests = w.table.requests[:last]
+	return r
+}
+
+func logEntrySize(body int) int { return blockHeader + alignUp(body, 8) }
+
+func (tb *table) appendDelta(u *update, delta []byte) {
+	t := u.topic
+	if t.block == 0 {
+		tb.mark(u, t.condition.withOrphan())
+		return
+	}
+	image := int(t.imageSize)
+	logSize := int(t.logSize) + logEntrySize(len(delta))
+	if logSize > max(image, foldAfter) {
+		if tb.folder != nil {
+			tb.fold(u, delta)
+			return
+		}
+		if logSize > max(image, dropAfter) {
+			tb.drop(u, errUnfolded)
+			return
+		}
+		if logSize > max(image, askAfter) && !t.asked {
+			t.asked = true
+			tb.requests = append(tb.requests, ImageRequest{Topic: t.id})
+		}
+	}
+	end := logEntrySize(image) + int(t.logSize)
+	if need := logEntrySize(image) + logSize; need > int(t.capacity) {
+		if err := tb.enlarge(t, end, need); err != nil {
+			tb.drop(u, err)
+			return
+		}
+	}
+	// Appending changes no byte that a reader may be copying.
+	b := tb.block(t.block)
+	writeBlock(b.at(end), u, delta)
+	t.logSize = uint32(logSize)
+	b.release(blockSizes, uint64(logSize)<<32|uint64(image))
+}
+
+// enlarge moves a topic's first used bytes to a block with room for need.
+func (tb *table) enlarge(t *Topic, used, need int) error {
+	if tb.folder == nil && tb.heap.used > tb.heap.size/4*3 {
+		return ErrTableFull // logs that nothing folds must leave room for images
+	}
+	block, capacity, err := tb.heap.take(need + need/2)
+	if err != nil {
+		return err
+	}
+	copy(tb.block(block).bytes(0, used), tb.block(t.block).bytes(0, used))
+	tb.flip(t, block, capacity)
+	return nil
+}
+
+// fold replaces a topic's image and log, and one more delta, by a new image.
+// That image is not in the ring, so it is written aside and then flipped to.
+func (tb *table) fold(u *update, delta []byte) {
+	t := u.topic
+	b := tb.block(t.block)
+	tb.deltas = tb.deltas[:0]
+	for at, end := logEntrySize(int(t.imageSize)), logEntrySize(int(t.imageSize))+int(t.logSize); at < end; {
+		size := int(*b.u64(at + blockSizes))
+		tb.deltas = append(tb.deltas, b.bytes(at+blockHeader, size))
+		at += logEntrySize(size)
+	}
+	tb.deltas = append(tb.deltas, delta)
+	image, err := tb.folder.Fold(tb.folded[:0], b.bytes(blockHeader, int(t.imageSize)), tb.deltas)
+	if err != nil {
+		tb.drop(u, fmt.Errorf("its deltas do not fold: %w", err))
+		return
+	}
+	tb.folded = image
+	if len(image) > tb.layout.MaxMessage {
+		tb.drop(u, fmt.Errorf("its deltas fold into an image of %d bytes: %w", len(image), ErrTooLarge))
+		return
+	}
+	block, capacity, err := tb.heap.take(logEntrySize(len(image)) + max(len(image), foldAfter))
+	if err != nil {
+		tb.drop(u, err)
+		return
+	}
+	writeBlock(tb.block(block), u, image)
+	t.imageSize, t.logSize = uint32(len(image)), 0
+	tb.flip(t, block, capacity)
+}
+
+// drop gives up a topic's state, so that no outdated image looks whole.
+func (tb *table) drop(u *update, cause error) {
+	tb.mark(u, u.topic.condition.withOrphan())
+	tb.requests = append(tb.requests, ImageRequest{u.topic.id, cause})
+}

@@ -1,0 +1,158 @@
+package ringbuf
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Layout is a lane's fixed geometry.
+type Layout struct {
+	MaxMessage  int  // bytes in the largest body
+	SegmentSize int  // bytes; a multiple of 4096, and at least SegmentFor(MaxMessage)
+	Window      int  // segments that a reader can fall behind by, at most MaxWindow
+	MaxReaders  int  // slots, each with one spare segment
+	MaxTopics   int  // entries in the dictionary
+	TableSize   int  // bytes for names, images and deltas; a multiple of 4096
+	Lossless    bool // the writer does not pass the slowest holding reader
+}
+
+// MaxWindow is the most segments in a window.
+const MaxWindow = 256
+
+// ErrCorrupt is wrapped by every error about a lane's bytes.
+var ErrCorrupt = errors.New("corrupt lane")
+
+const (
+	magic   = 0x454e414c4b434954 // "TICKLANE"
+	version = 1
+	page    = 4096
+
+	// The lane's header. Only the writer stores to it. Fields are grouped by
+	// how often they change, 128 bytes apart, since CPUs fetch lines in pairs.
+	offMagic       = 0
+	offVersion     = 8
+	offFlags       = 12
+	offMaxMessage  = 16
+	offSegmentSize = 20
+	offWindow      = 24
+	offMaxReaders  = 28
+	offMaxTopics   = 32
+	offTableSize   = 40
+	offHead        = 128 // number of the segment being written
+	offFenced      = 136 // 1 while every commit is followed by a fence
+	offEnded       = 140 // 1 once the writer has closed
+	offSeq         = 256 // seq of the newest message
+	offApplied     = 264 // position of the last record applied to the table
+	offTopics      = 384 // entries in use
+	offBlockedOn   = 388 // 1 + the slot that a lossless writer waits for
+	offTableUsed   = 392 // bytes of the table's heap handed out
+	offDirectory   = 512 // a word a window place: number<<16 | index in the pool
+	headerSize     = page
+
+	flagLossless = 1
+
+	segmentHeader = 64 // starts with the seq before the segment's first message
+	recordHeader  = 16 // commit word, time
+	recordAlign   = 16
+)
+
+// SegmentFor returns the size of the smallest segment that holds a body of
+// maxMessage bytes.
+func SegmentFor(maxMessage int) int {
+	return alignUp(segmentHeader+recordSize(maxMessage)+recordHeader, page)
+}
+
+func recordSize(body int) int { return alignUp(recordHeader+body, recordAlign) }
+func alignUp(n, to int) int   { return (n + to - 1) &^ (to - 1) }
+
+// Check refuses a geometry that the format cannot hold.
+func (l Layout) Check() error {
+	for _, f := range []struct {
+		name                  string
+		value, low, high, per int
+	}{
+		{"largest message", l.MaxMessage, 64, 128 << 20, 1},
+		{"segment size", l.SegmentSize, SegmentFor(l.MaxMessage), 256 << 20, page},
+		{"window", l.Window, 2, MaxWindow, 1},
+		{"reader count", l.MaxReaders, 1, 4096, 1},
+		{"topic count", l.MaxTopics, 1, 1 << 28, 1},
+		{"table size", l.TableSize, page, 64 << 30, page},
+	} {
+		if f.value < f.low || f.value > f.high {
+			return fmt.Errorf("%s %d is not between %d and %d", f.name, f.value, f.low, f.high)
+		}
+		if f.value%f.per != 0 {
+			return fmt.Errorf("%s %d is not a multiple of %d", f.name, f.value, f.per)
+		}
+	}
+	return nil
+}
+
+// LaneSize returns the bytes of a lane, most of which may stay sparse.
+func (l Layout) LaneSize() int { return l.heap() + l.TableSize }
+
+// ReaderTableSize returns the bytes of the reader table.
+func (l Layout) ReaderTableSize() int { return alignUp(offSlots+l.MaxReaders*slotSize, page) }
+
+// WindowEnd returns the length of the lane's start, its header and first
+// window, which must have memory behind it before NewWriter.
+func (l Layout) WindowEnd() int { return l.segment(l.Window) }
+
+// Spares returns the range that must have memory behind it before the reader
+// in slot pins a segment.
+func (l Layout) Spares(slot int) (offset, size int) {
+	return l.WindowEnd(), (slot + 1) * l.SegmentSize
+}
+
+func (l Layout) pool() int             { return l.Window + l.MaxReaders }
+func (l Layout) segment(index int) int { return headerSize + index*l.SegmentSize }
+func (l Layout) entries() int          { return l.segment(l.pool()) }
+func (l Layout) heap() int             { return l.entries() + alignUp(l.MaxTopics*entrySize, page) }
+
+func (l Layout) directory(number uint64) int {
+	return offDirectory + 8*int(number%uint64(l.Window))
+}
+
+func (l Layout) write(m memory) {
+	*m.u32(offVersion) = version
+	if l.Lossless {
+		*m.u32(offFlags) = flagLossless
+	}
+	*m.u32(offMaxMessage) = uint32(l.MaxMessage)
+	*m.u32(offSegmentSize) = uint32(l.SegmentSize)
+	*m.u32(offWindow) = uint32(l.Window)
+	*m.u32(offMaxReaders) = uint32(l.MaxReaders)
+	*m.u32(offMaxTopics) = uint32(l.MaxTopics)
+	*m.u64(offTableSize) = uint64(l.TableSize)
+	m.store(offMagic, magic) // last: a reader that finds it finds the rest
+}
+
+func readLayout(lane []byte) (Layout, error) {
+	if len(lane) < headerSize {
+		return Layout{}, corrupt("%d bytes is shorter than the header", len(lane))
+	}
+	m := memoryOf(lane)
+	if got := m.load(offMagic); got != magic {
+		return Layout{}, corrupt("the magic number is %#x", got)
+	}
+	if got := *m.u32(offVersion); got != version {
+		return Layout{}, fmt.Errorf("the lane has layout version %d and this program reads version %d; upgrade the older side", got, version)
+	}
+	l := Layout{
+		MaxMessage:  int(*m.u32(offMaxMessage)),
+		SegmentSize: int(*m.u32(offSegmentSize)),
+		Window:      int(*m.u32(offWindow)),
+		MaxReaders:  int(*m.u32(offMaxReaders)),
+		MaxTopics:   int(*m.u32(offMaxTopics)),
+		TableSize:   int(*m.u64(offTableSize)),
+		Lossless:    *m.u32(offFlags)&flagLossless != 0,
+	}
+	if err := l.Check(); err != nil {
+		return Layout{}, corrupt("%v", err)
+	}
+	return l, nil
+}
+
+func corrupt(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrCorrupt, fmt.Sprintf(format, args...))
+}

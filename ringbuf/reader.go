@@ -1,0 +1,197 @@
+package ringbuf
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// Reader follows a lane's ring, and reads its table as of the place that it
+// has reached. It belongs to one goroutine.
+type Reader struct {
+	// Record is what Peek last found. Its Data lies in the pinned segment, and
+	// does not change until the next Peek, Join or Close.
+	Record Record
+
+	segment  memory // the pinned one
+	offset   int    // of the next record
+	limit    int    // a record must end by here
+	seq      uint64 // of the last message passed
+	origin   uint64 // position of the segment's first byte
+	lappedAt uint64 // once the head is here, the segment after this one is gone
+
+	*Lane
+	slot   Slot
+	wake   func(word *uint32)
+	number uint64
+	recent recent
+	copied []byte // scratch
+}
+
+// ErrLapped means that records which the reader had not reached are gone. Join
+// moves it on.
+var ErrLapped = errors.New("the reader was lapped")
+
+// NewReader returns a reader at the lane's first record. Wake wakes all who
+// wait on a word.
+func (l *Lane) NewReader(slot Slot, wake func(word *uint32)) *Reader {
+	return &Reader{Lane: l, slot: slot, wake: wake}
+}
+
+// NewFinalReader returns a reader that needs no slot, for a lane whose writer is gone.
+func (l *Lane) NewFinalReader() *Reader {
+	return l.NewReader(Slot{memoryOf(make([]byte, slotSize))}, func(*uint32) {})
+}
+
+// Passed returns the seq of the last message that the reader has passed.
+func (r *Reader) Passed() uint64 { return r.seq }
+
+// Pos returns a position above that of every record passed, and no higher than
+// that of any to come.
+func (r *Reader) Pos() uint64 { return r.origin + uint64(r.offset) }
+
+// Ready reports whether Peek would return a record or an error.
+func (r *Reader) Ready() bool { return r.number == 0 || r.segment.load(r.offset) != 0 }
+
+// Peek puts the next record in r.Record without passing it, and reports whether
+// there was one.
+func (r *Reader) Peek() (bool, error) {
+	if r.m.load(offHead) >= r.lappedAt {
+		if r.number != 0 {
+			// The rest of the pinned segment is whole, but a ring's length old.
+			return false, ErrLapped
+		}
+		return r.peekNextSegment()
+	}
+	word := r.segment.load(r.offset)
+	switch {
+	case word == 0:
+		return false, nil
+	case Kind(word&15) == nextSegment:
+		return r.peekNextSegment()
+	}
+	return r.decode(word)
+}
+
+func (r *Reader) decode(word uint64) (bool, error) {
+	kind, size := Kind(word&15), int(uint32(word)>>4)
+	if r.offset+recordHeader+size > r.limit {
+		return false, corrupt("a record of %d bytes at offset %d overruns segment %d", size, r.offset, r.number)
+	}
+	rec := &r.Record
+	rec.Data = r.segment.bytes(r.offset+recordHeader, size)
+	rec.Time = int64(*r.segment.u64(r.offset + 8))
+	rec.Pos, rec.Topic, rec.Kind = r.Pos(), uint32(word>>32), kind
+	rec.Seq = r.seq + 1
+	if kind.IsMessage() {
+		return true, nil
+	}
+	return r.decodeControl()
+}
+
+func (r *Reader) decodeControl() (bool, error) {
+	rec := &r.Record
+	rec.Seq = r.seq
+	switch {
+	case rec.Kind == Gap && len(rec.Data) == 8:
+		rec.Seq += binary.LittleEndian.Uint64(rec.Data)
+	case rec.Kind == StatusChange && len(rec.Data) == 1:
+	case rec.Kind == Synced, rec.Kind == SentState, rec.Kind == SentEvent:
+	default:
+		return false, corrupt("a record of kind %d and %d bytes at offset %d of segment %d", rec.Kind, len(rec.Data), r.offset, r.number)
+	}
+	return true, nil
+}
+
+// Advance passes the record that Peek found.
+func (r *Reader) Advance() {
+	r.offset += recordSize(len(r.Record.Data))
+	r.seq = r.Record.Seq
+}
+
+// Report tells monitors how far the reader has got.
+func (r *Reader) Report() { r.slot.m.release(slotSeq, r.seq) }
+
+func (r *Reader) peekNextSegment() (bool, error) {
+	passed := r.seq
+	if err := r.pin(r.number + 1); err != nil {
+		return false, err
+	}
+	if r.seq != passed {
+		return false, corrupt("segment %d follows seq %d, not %d", r.number, r.seq, passed)
+	}
+	if word := r.segment.load(r.offset); word != 0 {
+		return r.decode(word)
+	}
+	return false, nil
+}
+
+// pin gives up the reader's segment and moves it to the start of another. See
+// Writer.retire for the other half of the handshake.
+func (r *Reader) pin(number uint64) error {
+	r.slot.m.store(slotPin, number)
+	r.recent.clear()
+	r.ringRoomBell()
+	word := r.m.load(r.layout.directory(number))
+	if word>>16 != number || number == 0 {
+		r.number, r.lappedAt = max(r.number, 1), 0
+		r.segment, r.offset = r.m, offMagic // never 0, so Ready is true
+		return ErrLapped
+	}
+	index := int(word & 0xffff)
+	if index >= r.layout.pool() {
+		return corrupt("segment %d is said to be at index %d of %d", number, index, r.layout.pool())
+	}
+	r.number, r.lappedAt = number, number+uint64(r.layout.Window)+1
+	r.segment, r.origin = r.m.at(r.layout.segment(index)), number*uint64(r.layout.SegmentSize)
+	r.limit = r.layout.SegmentSize - recordHeader
+	r.rewind()
+	return nil
+}
+
+func (r *Reader) rewind() { r.offset, r.seq = segmentHeader, *r.segment.u64(0) }
+
+func (r *Reader) ringRoomBell() {
+	if bell := r.RoomBell(); bell.Ring() {
+		r.wake(bell.Word)
+	}
+}
+
+// joinTries bounds Join. A try fails only if the writer goes round the whole
+// ring during it, so running out means that the header is wrong.
+const joinTries = 1000
+
+// Join moves the reader past every record committed before the call, and
+// prepares it for ReadState.
+func (r *Reader) Join() error {
+	for range joinTries {
+		newest := r.Seq()
+		switch err := r.pin(r.m.load(offHead)); {
+		case err == nil:
+			return r.scan(newest, r.limit+1)
+		case !errors.Is(err, ErrLapped):
+			return err
+		}
+	}
+	return corrupt("the newest segment is not in the directory")
+}
+
+// Heal is Join for a lapped reader. It returns how many messages that skipped.
+func (r *Reader) Heal() (lost uint64, err error) {
+	passed := r.seq
+	if err := r.Join(); err != nil {
+		return 0, err
+	}
+	if r.seq < passed {
+		return 0, corrupt("seq went back from %d to %d", passed, r.seq)
+	}
+	_, gaps, total := r.slot.Progress()
+	r.slot.m.release(slotGaps, gaps+1)
+	r.slot.m.release(slotLost, total+r.seq-passed)
+	return r.seq - passed, nil
+}
+
+// Close gives up the pin. The reader and its Record must not be used again.
+func (r *Reader) Close() {
+	r.slot.Reset(false)
+	r.ringRoomBell()
+}

@@ -1,0 +1,91 @@
+package ringbuf
+
+// Record is one entry of the ring, or a copy of one from the table.
+type Record struct {
+	Data []byte
+	Time int64
+	// Seq is a message's own number. On a control record it is that of the
+	// message before.
+	Seq uint64
+	// Pos orders all of a lane's records. It is a multiple of 16, and never 0.
+	Pos   uint64
+	Topic uint32
+	Kind  Kind
+}
+
+// Kind is a record's type.
+type Kind uint8
+
+// Image, Delta and Event are messages and take a seq each. The others are
+// control records.
+const (
+	Image        Kind = iota + 1
+	Delta             // applies to the topic's last image
+	Event             // leaves nothing in the table
+	Gap               // 8 bytes: a count of seqs to skip; no topic
+	StatusChange      // 1 byte: a Status
+	Synced            // no body and no topic
+	SentState         // stands for an image or delta that went to one reader another way
+	SentEvent         // the same for an event
+
+	nextSegment Kind = 15
+)
+
+// IsMessage reports whether k takes a seq.
+func (k Kind) IsMessage() bool { return k-Image <= Event-Image }
+
+// HasTopic reports whether a record of kind k belongs to a topic.
+func (k Kind) HasTopic() bool { return k != Gap && k != Synced }
+
+// ChangesState reports whether a record of kind k is applied to the table.
+func (k Kind) ChangesState() bool {
+	return (1<<Image|1<<Delta|1<<StatusChange|1<<SentState)>>(k&15)&1 != 0
+}
+
+// The commit word is topic<<32 | body size<<4 | kind, and is 0 until the commit.
+func commitWord(topic uint32, size int, kind Kind) uint64 {
+	return uint64(topic)<<32 | uint64(size)<<4 | uint64(kind)
+}
+
+// Status is what a writer says of a topic, in three bits. The table acts on
+// the values named here and carries the others.
+type Status uint8
+
+// An image makes its topic Live. Deleted and NoImage drop the image.
+const (
+	Live Status = iota
+	Deleted
+	NoImage
+
+	maxStatus Status = 7
+)
+
+// condition is the low four bits of an entry's mark: a Status, and whether
+// the topic has state that the table cannot give.
+type condition uint8
+
+const orphaned condition = 8
+
+func (c condition) status() Status { return Status(c) & maxStatus }
+
+// voidsImage reports whether an image that the entry still names is out of date.
+func (c condition) voidsImage() bool { return c&orphaned != 0 || c.status() == Deleted }
+
+// withStatus returns the condition after a status record.
+func (c condition) withStatus(s Status) condition {
+	switch s {
+	case Deleted:
+		return condition(Deleted)
+	case NoImage:
+		return orphaned
+	}
+	return c&orphaned | condition(s)
+}
+
+// withOrphan returns the condition after a change that has no image to apply to.
+func (c condition) withOrphan() condition {
+	if c.status() == Deleted {
+		return orphaned
+	}
+	return c | orphaned
+}

@@ -1,0 +1,265 @@
+package ringbuf
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// Writer appends records to a lane and keeps its image table.
+type Writer struct {
+	segment memory // the one being written
+	tail    int    // offset in it of the next record, whose commit word is 0
+	limit   int    // tail may reach this; 0 while a claim is open
+	origin  uint64 // position of the segment's first byte
+	seq     uint64
+	bell    Bell
+	fences  int // commits still to be fenced
+
+	batching bool
+	held     int    // offset of a batch's first record, or 0
+	heldWord uint64 // its commit word, stored when the batch is released
+	claimed  int    // size of the open claim
+
+	*Lane
+	host    Host
+	head    uint64
+	numbers []uint64 // by index in the pool: the segment that it last held
+	pins    []uint64 // scratch
+	table   table
+}
+
+// Host is what a Writer needs from the system. No method is on the usual path
+// of a message, and none may call back into the Writer's publishing methods.
+type Host interface {
+	// Allocate puts memory behind a range of the lane.
+	Allocate(offset, size int) error
+	// Wake wakes all who wait on the word.
+	Wake(word *uint32)
+	// AwaitRoom is called while the reader in slot holds a lossless writer
+	// back. It returns nil for another try, or the error to fail with.
+	AwaitRoom(slot int) error
+}
+
+// Folder appends to dst the image that results from applying deltas to image.
+type Folder interface {
+	Fold(dst, image []byte, deltas [][]byte) ([]byte, error)
+}
+
+// A Writer's refusals. None of them publishes anything.
+var (
+	ErrTooLarge      = errors.New("the message is too large")
+	ErrTableFull     = errors.New("the image table is full")
+	ErrTooManyTopics = errors.New("the dictionary is full")
+	ErrClaim         = errors.New("a claim must be followed by one commit of at most its size, or be abandoned")
+)
+
+const (
+	// fencedCommits is how long commits stay fenced after a wake-up. Readers
+	// that sleep often then never need a timer, and busy ones cost no fence.
+	fencedCommits = 64
+	// prefetchAhead is how far past the tail the writer takes cache lines.
+	prefetchAhead = 512
+)
+
+// NewWriter sets up a lane in zeroed memory. Folder may be nil.
+func NewWriter(layout Layout, lane, readerTable []byte, host Host, folder Folder) (*Writer, error) {
+	if err := layout.Check(); err != nil {
+		return nil, err
+	}
+	l, err := newLane(layout, lane, readerTable)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{
+		Lane:    l,
+		host:    host,
+		bell:    l.DataBell(),
+		numbers: make([]uint64, layout.pool()),
+		pins:    make([]uint64, 0, layout.MaxReaders),
+	}
+	w.table.init(l, host, folder)
+	w.openSegment(0)
+	layout.write(l.m)
+	return w, nil
+}
+
+// Publish copies a record of a kind that has a topic into the ring.
+func (w *Writer) Publish(t *Topic, kind Kind, time int64, data []byte) error {
+	if err := w.reserve(len(data)); err != nil {
+		return err
+	}
+	copy(w.segment.bytes(w.tail+recordHeader, len(data)), data)
+	return w.commit(t, kind, time, len(data))
+}
+
+// Claim returns size bytes of the ring for the caller to fill. They hold
+// leftovers, and are valid until Commit or Abandon.
+func (w *Writer) Claim(size int) ([]byte, error) {
+	if size < 0 {
+		return nil, ErrClaim
+	}
+	if err := w.reserve(size); err != nil {
+		return nil, err
+	}
+	w.claimed, w.limit = size, 0
+	return w.segment.bytes(w.tail+recordHeader, size), nil
+}
+
+// Commit publishes the first size bytes of the claim, and ends it even if it fails.
+func (w *Writer) Commit(t *Topic, kind Kind, time int64, size int) error {
+	open := w.limit == 0
+	w.Abandon()
+	if !open || uint(size) > uint(w.claimed) {
+		return ErrClaim
+	}
+	return w.commit(t, kind, time, size)
+}
+
+// Abandon ends the open claim, if there is one.
+func (w *Writer) Abandon() { w.limit = w.layout.SegmentSize - recordHeader }
+
+// SetStatus publishes a topic's status.
+func (w *Writer) SetStatus(t *Topic, s Status) error {
+	return w.Publish(t, StatusChange, 0, []byte{byte(s & maxStatus)})
+}
+
+// Gap says that lost messages never reached the lane, and skips their seqs.
+func (w *Writer) Gap(lost uint64) error {
+	if err := w.reserve(8); err != nil {
+		return err
+	}
+	binary.LittleEndian.PutUint64(w.segment.bytes(w.tail+recordHeader, 8), lost)
+	w.seq += lost
+	return w.commit(&Topic{born: true}, Gap, 0, 8)
+}
+
+// Synced says that the state after a Gap has been published again.
+func (w *Writer) Synced() error { return w.Publish(&Topic{born: true}, Synced, 0, nil) }
+
+// Begin holds commits back until Flush, so that readers take them in one go. A
+// batch is released early when it fills its segment or the table's queue.
+func (w *Writer) Begin() { w.batching = true }
+
+// Flush ends a batch.
+func (w *Writer) Flush() {
+	w.batching = false
+	w.releaseBatch()
+	w.table.applyAllBut(tableLag)
+}
+
+// End marks the lane as closed by its writer. Unlike the other methods, it may
+// be called from any goroutine; an unflushed batch is not published.
+func (w *Writer) End() { w.m.store32(offEnded, 1) }
+
+func (w *Writer) reserve(size int) error {
+	if size <= w.layout.MaxMessage && w.tail+recordHeader+size <= w.limit {
+		return nil
+	}
+	return w.makeRoom(size)
+}
+
+// commit publishes the record whose body lies at the tail.
+func (w *Writer) commit(t *Topic, kind Kind, time int64, size int) error {
+	at := w.tail
+	pos := w.origin + uint64(at)
+	grows := kind == Image && blockHeader+size > int(t.capacity)
+	if grows || !t.born {
+		if err := w.prepare(t, pos, size, grows); err != nil {
+			return err
+		}
+	}
+	if kind.IsMessage() {
+		w.seq++
+	}
+	segment, next := w.segment, at+recordSize(size)
+	w.tail = next
+	*segment.u64(at + 8) = uint64(time)
+	// The segment is reused, so the word that readers poll next must be
+	// cleared before they can get to it.
+	segment.release(next, 0)
+	word := commitWord(t.id, size, kind)
+
+	switch {
+	case !w.batching:
+		w.release(at, word)
+	case w.held == 0:
+		w.held, w.heldWord = at, word
+	default:
+		segment.release(at, word)
+	}
+	prefetchWrite(segment.at(min(next+prefetchAhead, w.limit)).base)
+
+	if kind.ChangesState() {
+		queued := w.table.enqueue(t, segment.at(at), pos, w.seq)
+		switch {
+		case grows || queued == tableQueue:
+			// The block that prepare set aside must not go to another topic.
+			w.catchUp()
+		case !w.batching && queued > tableLag:
+			w.table.applyNext()
+		}
+	}
+	return nil
+}
+
+// prepare does what a topic's first record or a larger image needs, while the
+// message can still be refused.
+func (w *Writer) prepare(t *Topic, pos uint64, size int, grows bool) error {
+	if grows {
+		w.catchUp()
+		if err := w.table.setAside(blockHeader + size); err != nil {
+			return err
+		}
+	}
+	if !t.born {
+		t.born = true
+		w.table.entry(t).release(entryBorn, pos)
+	}
+	return nil
+}
+
+// release stores a commit word, which pairs with the load in Reader.Peek, and
+// wakes sleepers.
+func (w *Writer) release(at int, word uint64) {
+	w.m.release(offSeq, w.seq)
+	if w.fences > 0 {
+		w.releaseFenced(at, word)
+	} else {
+		w.segment.release(at, word)
+	}
+	if w.bell.armed() {
+		w.wake()
+	}
+}
+
+func (w *Writer) releaseFenced(at int, word uint64) {
+	w.segment.store(at, word)
+	if w.fences--; w.fences == 0 {
+		// A sleeper that still saw 1 armed the bell before this store, so
+		// the unfenced commits that follow see its request.
+		w.m.store32(offFenced, 0)
+	}
+}
+
+func (w *Writer) wake() {
+	if w.fences == 0 {
+		w.m.store32(offFenced, 1)
+	}
+	w.fences = fencedCommits
+	if w.bell.Ring() {
+		w.host.Wake(w.bell.Word)
+	}
+}
+
+func (w *Writer) releaseBatch() {
+	if w.held != 0 {
+		w.release(w.held, w.heldWord)
+		w.held = 0
+	}
+}
+
+// catchUp makes every record visible, and then applies all to the table.
+func (w *Writer) catchUp() {
+	w.releaseBatch()
+	w.table.applyAllBut(0)
+}
