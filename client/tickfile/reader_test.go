@@ -1,0 +1,299 @@
+package tickfile_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/tickbus/tickbus/client/market"
+	"github.com/tickbus/tickbus/client/tickfile"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// subscriber keeps what a subscriber would, and checks what all readers promise.
+type subscriber struct {
+	books          map[string]*market.Book
+	indexes        map[int]string
+	trades, shares int64
+}
+
+func (s *subscriber) take(tick *tickfile.Tick) error {
+	if s.books == nil {
+		s.books, s.indexes = map[string]*market.Book{}, map[int]string{}
+	}
+	if name, ok := s.indexes[tick.TopicIndex]; ok && name != tick.Topic {
+		return fmt.Errorf("index %d is both %s and %s", tick.TopicIndex, name, tick.Topic)
+	}
+	s.indexes[tick.TopicIndex] = tick.Topic
+	switch book := s.books[tick.Topic]; {
+	case tick.Kind == tickfile.Event:
+		trade, err := market.DecodeTrade(tick.Data)
+		shares, _ := trade.Size.Scaled(0)
+		s.trades, s.shares = s.trades+1, s.shares+shares
+		return err
+	case tick.Kind == tickfile.Image && book == nil:
+		s.books[tick.Topic] = new(market.Book)
+		return s.books[tick.Topic].ApplyImage(tick.Data)
+	case tick.Kind == tickfile.Delta && book != nil:
+		return book.ApplyDelta(tick.Data)
+	}
+	return fmt.Errorf("%s: an image must come first, and once, but here is a %s", tick.Topic, tick.Kind)
+}
+
+func (s *subscriber) top(topic string) string {
+	bid, _ := s.books[topic].BestBid()
+	ask, _ := s.books[topic].BestAsk()
+	return fmt.Sprintf("%v @ %v, %v @ %v", bid.Size, bid.Price, ask.Size, ask.Price)
+}
+
+// result is all that reading a file gave.
+type result struct {
+	subscriber
+	ticks    []string // as "topic kind JSON"
+	times    []int64
+	warnings []string
+	stats    tickfile.Stats
+	err      error
+}
+
+func read(open func(tickfile.Options) (*tickfile.Reader, error)) *result {
+	got := new(result)
+	r, err := open(tickfile.Options{Warn: func(w string) { got.warnings = append(got.warnings, w) }})
+	for err == nil {
+		var tick *tickfile.Tick
+		if tick, err = r.Next(); err != nil {
+			got.stats = r.Stats()
+			must(0, r.Close())
+			break
+		}
+		must(0, got.take(tick))
+		got.ticks = append(got.ticks, fmt.Sprintf("%s %s %s", tick.Topic, tick.Kind, must(market.AppendJSON(nil, tick.Data))))
+		got.times = append(got.times, tick.Time)
+	}
+	if err != io.EOF {
+		got.err = err
+	}
+	return got
+}
+
+func readStream(name string, stream io.Reader) *result {
+	return read(func(o tickfile.Options) (*tickfile.Reader, error) { return tickfile.NewReader(stream, name, o) })
+}
+
+func readBytes(data []byte) *result { return readStream("X_20200130", bytes.NewReader(data)) }
+
+func readFile(path string) *result {
+	return read(func(o tickfile.Options) (*tickfile.Reader, error) { return tickfile.Open(path, o) })
+}
+
+func (r *result) want(t *testing.T, ticks ...string) {
+	t.Helper()
+	if diff := cmp.Diff(ticks, r.ticks); diff != "" || r.err != nil {
+		t.Errorf("error %v; ticks (-want +got):\n%s", r.err, diff)
+	}
+}
+
+func (r *result) wantError(t *testing.T, class error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !errors.Is(r.err, class) || !strings.Contains(r.err.Error(), part) {
+			t.Errorf("got error %v, want %q of class %q", r.err, part, class)
+		}
+	}
+}
+
+func (r *result) wantWarnings(t *testing.T, parts ...string) {
+	t.Helper()
+	for i, part := range parts {
+		if i < len(r.warnings) && !strings.Contains(r.warnings[i], part) {
+			t.Errorf("got warning %q, want %q", r.warnings[i], part)
+		}
+	}
+	if len(r.warnings) != len(parts) {
+		t.Errorf("got warnings %q, want %q", r.warnings, parts)
+	}
+}
+
+func gzipped(data []byte) []byte {
+	var buf bytes.Buffer
+	w := gzip.NewWriter(&buf)
+	must(w.Write(data))
+	must(0, w.Close())
+	return buf.Bytes()
+}
+
+func zstded(data []byte) []byte {
+	return must(zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))).EncodeAll(data, nil)
+}
+
+func TestCompressionAndChunkingChangeNothing(t *testing.T) {
+	for _, plain := range [][]byte{itchDay(1, 3, 50, 2000).bytes, []byte(lobsterMessages)} {
+		want, half := readBytes(plain), len(plain)/2
+		for name, data := range map[string][]byte{
+			"plain":            plain,
+			"gzip":             gzipped(plain),
+			"two gzip members": append(gzipped(plain[:half]), gzipped(plain[half:])...),
+			"zstd":             zstded(plain),
+			"skippable frame":  append([]byte("\x50\x2a\x4d\x18\x01\x00\x00\x00x"), zstded(plain)...),
+		} {
+			t.Run(name, func(t *testing.T) {
+				readBytes(data).want(t, want.ticks...)
+				readStream("X_", iotest.DataErrReader(iotest.OneByteReader(bytes.NewReader(data)))).want(t, want.ticks...)
+			})
+		}
+	}
+}
+
+func TestDamagedCompressionIsAnError(t *testing.T) {
+	plain := itchDay(1, 3, 50, 20_000).bytes
+	all := readBytes(plain).ticks
+	for _, data := range [][]byte{gzipped(plain), zstded(plain)} {
+		for _, size := range []int{5, len(data) / 2, len(data) - 1} {
+			got := readBytes(data[:size])
+			got.wantError(t, tickfile.ErrDamaged, "X_20200130", "cut")
+			if size > 5 && (len(got.ticks) == 0 || !cmp.Equal(got.ticks, all[:len(got.ticks)])) {
+				t.Errorf("a cut at %d lost or changed the ticks before it", size)
+			}
+		}
+		data[len(data)-1]++
+		readBytes(data).wantError(t, tickfile.ErrDamaged, "stream is damaged")
+	}
+	readBytes([]byte("\x28\xb5\x2f\xfd\x00\xa8\x01\x00\x00")).wantError(t, tickfile.ErrDamaged, "128 MiB")
+}
+
+func TestForeignFilesAreNamed(t *testing.T) {
+	for data, want := range map[string]string{
+		"": "empty", "hello, world\n": `"hello, world\n"`, "PK\x03\x04….": "zip", "\x4d\x3c\xb2\xa1": "packet capture",
+		"\xff\xfe3\x004\x00": "UTF-16", "\x00\x05T\x00\x00\x00\x01": "neither", strings.Repeat("\x00", 300_000): "neither",
+		"1,2,3,4\n": "message file",
+	} {
+		readBytes([]byte(data)).wantError(t, tickfile.ErrFormat, "X_20200130", want)
+	}
+	readFile(filepath.Join(t.TempDir(), "absent")).wantError(t, fs.ErrNotExist, "absent")
+	readStream("X", iotest.ErrReader(io.ErrClosedPipe)).wantError(t, io.ErrClosedPipe, "X")
+}
+
+func TestTicksAreGivenWithoutWaitingForMoreInput(t *testing.T) {
+	for _, data := range [][]byte{new(itchFile).add(1, "A", 'B', 1, 1).bytes, []byte("34200,1,1,1,1,1\n")} {
+		in, out := io.Pipe()
+		go func() { _, _ = out.Write(data) }()
+		must(must(tickfile.NewReader(in, "X", tickfile.Options{})).Next())
+		must(0, out.Close())
+	}
+}
+
+func TestAReaderDescribesItsFile(t *testing.T) {
+	path, day := filepath.Join(t.TempDir(), "01302020.NASDAQ_ITCH50.gz"), itchDay(1, 2, 10, 100)
+	data := gzipped(day.bytes)
+	must(0, os.WriteFile(path, data, 0o600))
+	r := must(tickfile.Open(path, tickfile.Options{}))
+	if got := fmt.Sprint(r.Format(), " ", r.Day().Format(time.RFC3339), " ", r.Files()); got != "itch 2020-01-30T00:00:00-05:00 ["+path+"]" {
+		t.Error(got)
+	}
+	tick := must(r.Next())
+	if stats := r.Stats(); r.Topics()[tick.TopicIndex] != tick.Topic || stats.Ticks != 1 || stats.BytesTotal != int64(len(data)) {
+		t.Errorf("topics %v, stats %+v", r.Topics(), stats)
+	}
+	must(0, r.Close())
+	if _, err := r.Next(); !errors.Is(err, fs.ErrClosed) {
+		t.Errorf("Next after Close: %v", err)
+	}
+}
+
+func TestTimesAreNewYorksOnTheDateInTheName(t *testing.T) {
+	for _, c := range []struct{ name, seconds, want string }{
+		{"aapl-20200130-first10k", "34200.5", "2020-01-30T14:30:00.5Z"},
+		{"GOOG_2012-06-21_34200000_57600000_message_10.csv", "34200.0000000019996", "2012-06-21T13:30:00.000000002Z"},
+		{"01302020.NASDAQ_ITCH50", "0", "2020-01-30T05:00:00Z"},
+		{"S013020-v50.txt", "0", "2020-01-30T05:00:00Z"},
+		{"20190101/X_20201340", "0", "1970-01-01T05:00:00Z"},
+		{"spring_20200308", "3600", "2020-03-08T06:00:00Z"},
+		{"spring_20200308", "9000", "2020-03-08T07:00:00Z"},
+		{"spring_20200308", "34200", "2020-03-08T13:30:00Z"},
+		{"autumn_20201101", "5400", "2020-11-01T05:30:00Z"},
+		{"autumn_20201101", "34200", "2020-11-01T14:30:00Z"},
+	} {
+		got := readStream(c.name, strings.NewReader(c.seconds+",1,1,1,1,1\n"))
+		if at := time.Unix(0, got.times[0]).UTC().Format(time.RFC3339Nano); at != c.want {
+			t.Errorf("%s at %s is %s, want %s", c.name, c.seconds, at, c.want)
+		}
+		if warned := strings.Contains(got.warnings[0], "--date"); warned != strings.HasPrefix(c.want, "1970") {
+			t.Errorf("%s: warnings %q", c.name, got.warnings)
+		}
+	}
+}
+
+func TestOptionsOverrideTheName(t *testing.T) {
+	options := tickfile.Options{Symbol: "MINE", Date: time.Date(2021, 7, 1, 0, 0, 0, 0, time.UTC)}
+	tick := must(must(tickfile.NewReader(strings.NewReader("0,1,1,1,1,1\n"), "X_20200130", options)).Next())
+	if tick.Topic != "MINE" || tick.Time != options.Date.Add(4*time.Hour).UnixNano() {
+		t.Errorf("got %+v", tick)
+	}
+}
+
+func TestNextDoesNotAllocate(t *testing.T) {
+	messages, book := randomLOBSTER(1, 4000)
+	for name, r := range map[string]*tickfile.Reader{
+		"itch":      must(tickfile.NewReader(bytes.NewReader(itchDay(1, 3, 50, 4000).bytes), "X", tickfile.Options{})),
+		"lobster":   must(tickfile.Open(writePair(t, messages, book), tickfile.Options{})),
+		"generated": must(tickfile.Generate(tickfile.GenerateOptions{})),
+	} {
+		// The average is rounded down, which forgives a buffer that grows once.
+		if n := testing.AllocsPerRun(30, func() {
+			for range 100 {
+				must(r.Next())
+			}
+		}); n != 0 {
+			t.Errorf("%s: %v allocations in 100 ticks", name, n)
+		}
+		must(0, r.Close())
+	}
+}
+
+func FuzzReader(f *testing.F) {
+	day := itchDay(1, 2, 5, 30).bytes
+	for _, seed := range [][]byte{day, gzipped(day), zstded(day), everyITCHType().bytes, []byte(lobsterMessages)} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if err := readBytes(data).err; err != nil && !errors.Is(err, tickfile.ErrDamaged) && !errors.Is(err, tickfile.ErrFormat) {
+			t.Fatalf("an error of no class: %v", err)
+		}
+	})
+}
+
+// benchmark reads whole files, and reports the rate of records.
+func benchmark(b *testing.B, open func() (*tickfile.Reader, error)) {
+	var records int64
+	for b.Loop() {
+		r := must(open())
+		var err error
+		for err == nil {
+			_, err = r.Next()
+		}
+		if err != io.EOF {
+			b.Fatal(err)
+		}
+		records += r.Stats().Records
+		must(0, r.Close())
+	}
+	b.ReportMetric(float64(records)/b.Elapsed().Seconds()/1e6, "Mrecords/s")
+}
