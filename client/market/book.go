@@ -46,6 +46,10 @@ func (b *Book) load(v View) {
 // ApplyDelta changes the book by a delta. Removing a level that is not there
 // does nothing. On an error the book is unchanged.
 func (b *Book) ApplyDelta(data []byte) error {
+	if s, e, ok := soleLevel(data); ok {
+		b.set(s, e)
+		return nil
+	}
 	v, err := decode(data, inDelta)
 	if err != nil {
 		return err

@@ -39,6 +39,21 @@ func appendLevels(dst []byte, bids, asks []Level, phase Phase, least int64) ([]b
 	if phase > Closed {
 		return dst, invalid("unknown phase %d", uint8(phase))
 	}
+	if len(bids)+len(asks) == 1 {
+		// The commonest delta has no order to check and no exponents to reconcile.
+		sole := bids
+		if len(asks) == 1 {
+			sole = asks
+		}
+		if e := sole[0].entry(); e.sound(least) {
+			l := wide
+			if e.orders() == 0 {
+				l = layout{formNarrow, e.priceExp(), e.sizeExp()}
+			}
+			out, _ := l.appendEntry(l.appendHeader(dst, phase, len(bids), len(asks)), e)
+			return out, nil
+		}
+	}
 	sides := [...][]Level{bids, asks}
 	plan := newPlan()
 	for _, s := range bothSides {

@@ -25,9 +25,13 @@ func (f *Folder) Fold(dst, image []byte, deltas [][]byte) ([]byte, error) {
 	}
 	phase := base.Phase()
 	for _, s := range bothSides {
-		f.changes[s] = f.changes[s][:0]
+		f.changes[s].entries = f.changes[s].entries[:0]
 	}
 	for i, delta := range deltas {
+		if s, e, ok := soleLevel(delta); ok {
+			f.changes[s].add(e)
+			continue
+		}
 		v, err := decode(delta, inDelta)
 		if err != nil {
 			return dst, fmt.Errorf("delta %d of %d: %w", i+1, len(deltas), err)
@@ -38,7 +42,7 @@ func (f *Folder) Fold(dst, image []byte, deltas [][]byte) ([]byte, error) {
 		l := v.layout()
 		for _, s := range bothSides {
 			for rest := v.side(s); len(rest) > 0; rest = rest[l.levelSize():] {
-				f.changes[s].add(s, l.read(rest))
+				f.changes[s].add(l.read(rest))
 			}
 		}
 	}
@@ -65,7 +69,7 @@ func (f *Folder) merge(dst []byte, base View, phase Phase) (out []byte, ok bool)
 	out = l.appendHeader(dst, phase, 0, 0)
 	for _, s := range bothSides {
 		old := base.side(s)
-		for _, e := range f.changes[s] {
+		for _, e := range f.changes[s].entries {
 			run := 0
 			for run < len(old) && s.better(l.read(old[run:]), e) {
 				run += size
@@ -89,42 +93,51 @@ func (f *Folder) merge(dst []byte, base View, phase Phase) (out []byte, ok bool)
 	return out, true
 }
 
-// changeList gathers the last change at each price on one side. Its first
-// keptSorted entries are always best first and distinct, which covers the few
-// prices that ticks usually touch. The rest wait for settle, so that scattered
-// changes to a deep book do not take quadratic time.
-type changeList []entry
-
-const keptSorted = 256
-
-func (c *changeList) add(s bookSide, e entry) {
-	list := *c
-	sorted := min(len(list), keptSorted)
-	low, high := 0, sorted
-	for low < high {
-		if middle := int(uint(low+high) / 2); s.better(list[middle], e) {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	if low < sorted && !s.better(e, list[low]) {
-		list[low] = e
-		return
-	}
-	list = append(list, e)
-	if sorted < keptSorted {
-		copy(list[low+1:], list[low:])
-		list[low] = e
-	}
-	*c = list
+// changeList gathers the changes on one side. Ticks touch the same few prices
+// again and again, so a small cache drops most repeats before the sort.
+type changeList struct {
+	entries []entry
+	// latest holds, by a hash of the price, the index of the last entry added.
+	// It is only a hint: what it points to is checked.
+	latest [256]uint32
+	// mixed means that the exponents differ, so equal prices may hash apart.
+	mixed bool
 }
 
-// settle leaves the whole list best first and distinct.
-func (c *changeList) settle(s bookSide) {
-	if len(*c) > keptSorted {
-		*c = keepLast(s, *c)
+func (c *changeList) add(e entry) {
+	c.mixed = len(c.entries) > 0 && (c.mixed || c.entries[0].priceExp() != e.priceExp())
+	latest := &c.latest[uint64(e.price)*0x9e3779b97f4a7c15>>56]
+	if i := int(*latest); i < len(c.entries) && c.entries[i].price == e.price && !c.mixed {
+		c.entries[i] = e
+		return
 	}
+	*latest = uint32(len(c.entries))
+	c.entries = append(c.entries, e)
+}
+
+// settle leaves the entries best first and distinct.
+func (c *changeList) settle(s bookSide) {
+	const few = 64
+	if c.mixed || len(c.entries) > few {
+		c.entries = keepLast(s, c.entries)
+		return
+	}
+	// An insertion sort on bare coefficients. Flipping their bits reverses the order.
+	flip, sorted := int64(s)-int64(askSide), c.entries[:0]
+	for _, e := range c.entries {
+		i := len(sorted)
+		for i > 0 && sorted[i-1].price^flip > e.price^flip {
+			i--
+		}
+		if i > 0 && sorted[i-1].price == e.price {
+			sorted[i-1] = e
+			continue
+		}
+		sorted = sorted[:len(sorted)+1]
+		copy(sorted[i+1:], sorted[i:])
+		sorted[i] = e
+	}
+	c.entries = sorted
 }
 
 // keepLast sorts entries best first, and keeps the last one given at each price.

@@ -72,6 +72,22 @@ func decode(data []byte, least int64) (View, error) {
 	return v, nil
 }
 
+// soleLevel is the short way through the commonest delta: one sound level, and
+// no phase. All else is left to decode.
+func soleLevel(data []byte) (s bookSide, e entry, ok bool) {
+	switch {
+	case len(data) == headerSize+narrowSize && le.Uint16(data) == version|formNarrow<<8:
+		e.rest = packExponents(int8(data[2]), int8(data[3]))
+	case len(data) == headerSize+wideSize && le.Uint16(data) == version|formWide<<8:
+		e.rest = le.Uint64(data[24:]) << 16 >> 16
+	default:
+		return 0, e, false
+	}
+	e.price, e.size = int64(le.Uint64(data[8:])), int64(le.Uint64(data[16:]))
+	bids := le.Uint32(data[4:])
+	return askSide - bookSide(bids), e, bids <= 1 && e.sound(inDelta)
+}
+
 func refuseHeader(data []byte) error {
 	if len(data) > 0 && data[0] != version {
 		return message.Errorf(ErrVersion, "the body is version %d of the market encoding, or not market data; this program reads version %d", data[0], version)
