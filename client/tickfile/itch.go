@@ -100,6 +100,9 @@ func (d *itch) place() string {
 }
 
 func (d *itch) step() error {
+	if len(d.books.orders.slots) > cachedSlots {
+		d.warm()
+	}
 	for range itchBatch {
 		window := d.in.window
 		size := 0 // of the message, once enough of it has come to tell

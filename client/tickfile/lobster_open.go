@@ -33,7 +33,10 @@ func classify(cells [][]byte) (file lobsterFile, header bool) {
 	switch {
 	case len(cells) == messageColumns || len(cells) == messageColumns+1:
 		_, isTime := parseSeconds(cells[0])
-		if kind, ok := parseInteger(cells[1]); isTime && ok && kind >= lobsterAdd && kind <= lobsterHalt {
+		kind, isKind := parseInteger(cells[1])
+		direction, _ := parseInteger(cells[5])
+		// One bad cell is let through, so that its error can name it.
+		if isKind && kind >= lobsterAdd && kind <= lobsterHalt && (isTime || direction == 1 || direction == -1) {
 			return messageFile, false
 		}
 		for i, words := range messageHeader {
@@ -154,13 +157,11 @@ func (r *Reader) openPartner(in *input, file lobsterFile) (*rows, error) {
 		}
 		r.inputs = append(r.inputs, other)
 		partner, found, err := openRows(other)
-		switch {
-		case err != nil || found == want:
-			return partner, err
-		case other.failed():
-			return nil, other.failure(other.name)
+		if found == file {
+			return nil, damaged(other.name, "its rows are those of a LOBSTER %s file, but its name says %s", found, want)
 		}
-		return nil, damaged(other.name, "line 1 is not a row of a LOBSTER %s file, which its name and %s make it", want, filepath.Base(in.name))
+		// Anything else that is wrong is named when its row is read.
+		return partner, err
 	}
 	return nil, nil
 }
