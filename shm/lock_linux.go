@@ -33,13 +33,6 @@ func Unlock(f *os.File, number int) error {
 	return os.NewSyscallError("fcntl", unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, lockOf(unix.F_UNLCK, number)))
 }
 
-// Locked reports whether another open file description holds the numbered lock.
-func Locked(f *os.File, number int) (bool, error) {
-	lock := lockOf(unix.F_WRLCK, number)
-	err := unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, lock)
-	return lock.Type != unix.F_UNLCK, os.NewSyscallError("fcntl", err)
-}
-
 func lockOf(kind int16, number int) *unix.Flock_t {
 	return &unix.Flock_t{Type: kind, Start: int64(number), Len: 1}
 }

@@ -1,0 +1,179 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/pattern"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// Notifier tells a provider who subscribes to a feed.
+type Notifier struct {
+	// C gets an add for each subscription that exists already, and then each
+	// change. After the distributor restarts it gets every add again, and two
+	// seconds later a removal for each subscription that did not come back. It is
+	// closed when the notifier ends.
+	C <-chan Notification
+
+	bus  *Bus
+	id   uint64
+	feed string
+	more chan struct{}
+	stop chan struct{}
+
+	// Bus.mu guards these.
+	queue  []Notification
+	known  map[noticeKey]*wire.Conn // the connection that last confirmed it
+	counts map[string]int           // by pattern
+	err    error
+}
+
+// Notification is one subscription's start or end.
+type Notification struct {
+	// Client is the subscriber's id, for Send.
+	Client string
+	Feed   string
+	// Topic is a topic's name, or if Pattern is set a pattern with a wildcard.
+	Topic   string
+	Pattern bool
+	Add     bool
+	// Count is how many subscriptions to this Topic there now are.
+	Count int
+}
+
+type noticeKey struct {
+	client       string
+	subscription uint64
+	pattern      string
+}
+
+const (
+	maxNotifications = 1 << 20
+	// notifyGrace lets subscribers find a new distributor before they count as gone.
+	notifyGrace = 2 * time.Second
+)
+
+// Notify starts a notifier. The context bounds only this call.
+func (b *Bus) Notify(ctx context.Context, feed string) (*Notifier, error) {
+	if err := message.CheckName("feed", feed); err != nil {
+		return nil, err
+	}
+	c := make(chan Notification)
+	n := &Notifier{
+		C: c, bus: b, feed: feed, more: make(chan struct{}, 1), stop: make(chan struct{}),
+		known: map[noticeKey]*wire.Conn{}, counts: map[string]int{},
+	}
+	b.mu.Lock()
+	n.id = b.nextID()
+	b.notifiers[n.id] = n
+	b.mu.Unlock()
+	go n.pump(c)
+	if _, err := call[*wire.OK](ctx, b, request{frame: n.registration}); err != nil {
+		return nil, errors.Join(fmt.Errorf("feed %q: %w", feed, err), n.Close())
+	}
+	return n, nil
+}
+
+func (n *Notifier) registration() (wire.Frame, error) {
+	return wire.Frame{Body: &wire.Notify{Notifier: n.id, Feed: n.feed}}, n.err
+}
+
+// Err returns why C was closed: ErrClosed, or ErrLimit if it was not being read.
+func (n *Notifier) Err() error {
+	n.bus.mu.Lock()
+	defer n.bus.mu.Unlock()
+	return n.err
+}
+
+// Close ends the notifier.
+func (n *Notifier) Close() error {
+	n.bus.mu.Lock()
+	defer n.bus.mu.Unlock()
+	n.end(fmt.Errorf("the notifier is %w", ErrClosed))
+	return nil
+}
+
+func (n *Notifier) end(cause error) {
+	if n.err == nil {
+		n.err, n.queue = cause, nil
+		delete(n.bus.notifiers, n.id)
+		n.bus.post(&wire.Unnotify{Notifier: n.id})
+		close(n.stop)
+	}
+}
+
+func (n *Notifier) notice(body *wire.Notice) {
+	n.change(noticeKey{body.Client, body.Subscription, body.Pattern}, body.Add)
+}
+
+func (n *Notifier) change(key noticeKey, add bool) {
+	p, err := pattern.Parse(key.pattern)
+	_, known := n.known[key]
+	if err != nil || n.err != nil || !add && !known {
+		return
+	}
+	if len(n.queue) == maxNotifications {
+		n.end(message.Errorf(ErrLimit, "feed %q: %d notifications are waiting to be read, which is the limit", n.feed, maxNotifications))
+		return
+	}
+	if add {
+		if n.known[key] = n.bus.conn; !known {
+			n.counts[key.pattern]++
+		}
+	} else {
+		delete(n.known, key)
+		if n.counts[key.pattern]--; n.counts[key.pattern] == 0 {
+			delete(n.counts, key.pattern)
+		}
+	}
+	note := Notification{Client: key.client, Feed: n.feed, Topic: p.Name(), Add: add, Count: n.counts[key.pattern]}
+	if note.Topic == "" {
+		note.Topic, note.Pattern = key.pattern, true
+	}
+	n.queue = append(n.queue, note)
+	select {
+	case n.more <- struct{}{}:
+	default:
+	}
+}
+
+func (n *Notifier) restore() {
+	b, conn := n.bus, n.bus.conn
+	b.restore("notifier", n.feed, func() bool { return n.err == nil }, n.registration)
+	time.AfterFunc(notifyGrace, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		for key, confirmedOn := range n.known {
+			if b.conn == conn && confirmedOn != conn {
+				n.change(key, false)
+			}
+		}
+	})
+}
+
+func (n *Notifier) pump(c chan<- Notification) {
+	defer close(c)
+	for {
+		var out chan<- Notification
+		var next Notification
+		n.bus.mu.Lock()
+		if len(n.queue) > 0 {
+			out, next, n.queue = c, n.queue[0], n.queue[1:]
+		}
+		n.bus.mu.Unlock()
+		more := n.more
+		if out != nil {
+			more = nil
+		}
+		select {
+		case out <- next:
+		case <-more:
+		case <-n.stop:
+			return
+		}
+	}
+}

@@ -1,0 +1,273 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/wire"
+	"github.com/tickbus/tickbus/ringbuf"
+)
+
+// Publisher is one source on a feed. Unless it is Locked, it and its topics
+// belong to one goroutine at a time.
+type Publisher struct {
+	ring *ringbuf.Writer
+	// guard is not 0 if publishing needs more than the ring: see enter.
+	guard atomic.Uint32
+
+	publisherConfig
+	bus    *Bus
+	lane   *lane.Writer
+	feed   string
+	source Source
+
+	mu       sync.Mutex // used only if locked
+	claimant *Topic
+	topics   []*Topic // by id
+	byName   map[string]*Topic
+	tickets  uint64
+	warnedAt time.Time
+	freed    bool
+}
+
+const (
+	guardLocked = 1 << iota
+	guardEnded
+)
+
+// Publisher opens a new source on a feed. By the time it returns, every session
+// that already subscribes to the feed is sure to read it from its first message.
+func (b *Bus) Publisher(ctx context.Context, feed string, options ...PublisherOption) (*Publisher, error) {
+	if err := message.CheckName("feed", feed); err != nil {
+		return nil, err
+	}
+	p := &Publisher{bus: b, feed: feed, source: Source(wire.RandomID()), byName: map[string]*Topic{}}
+	for _, option := range options {
+		option(&p.publisherConfig)
+	}
+	if err := p.open(ctx); err != nil {
+		return nil, fmt.Errorf("feed %q: %w", feed, err)
+	}
+	return p, nil
+}
+
+func (p *Publisher) open(ctx context.Context) error {
+	layout, err := p.limits.Layout(p.lossless)
+	if err != nil {
+		return err
+	}
+	if p.lane, err = lane.Create(layout, NewFolder(p.codec), p.wait); err != nil {
+		return err
+	}
+	if p.ring = p.lane.Writer; p.locked {
+		p.guard.Store(guardLocked)
+	}
+	b := p.bus
+	b.mu.Lock()
+	b.publishers[p] = false
+	b.mu.Unlock()
+	_, err = call[*wire.OK](ctx, b, request{frame: p.registration, done: func(reply wire.Body, _ error) {
+		if _, ok := reply.(*wire.OK); ok && !b.closed() {
+			b.publishers[p] = true
+		}
+	}})
+	if err == nil && b.closed() {
+		err = ErrClosed
+	}
+	if err != nil {
+		return errors.Join(err, p.Close())
+	}
+	return nil
+}
+
+// registration runs under Bus.mu.
+func (p *Publisher) registration() (wire.Frame, error) {
+	files, err := p.lane.Files()
+	return wire.Frame{Files: files, Body: &wire.Publish{
+		Feed: p.feed, Source: p.source, Codec: p.codec, Resumed: p.bus.publishers[p],
+	}}, err
+}
+
+// Source returns the id that this publisher's messages carry.
+func (p *Publisher) Source() Source { return p.source }
+
+// Topic returns the handle of a topic: 1 to 255 bytes of UTF-8. Look it up once,
+// off the hot path. Subscribers learn of a topic with its first message.
+func (p *Publisher) Topic(name string) (*Topic, error) {
+	if err := p.enter(); err != nil {
+		return nil, err
+	}
+	defer p.unlock()
+	if t := p.byName[name]; t != nil {
+		return t, nil
+	}
+	if err := message.CheckName("topic", name); err != nil {
+		return nil, fmt.Errorf("feed %q: %w", p.feed, err)
+	}
+	t := &Topic{pub: p, name: name}
+	if err := p.ring.AddTopic(&t.state, name); err != nil {
+		return nil, p.explain(err, t, 0)
+	}
+	p.topics, p.byName[name] = append(p.topics, t), t
+	return t, nil
+}
+
+// Begin starts a batch: what is published from now on becomes visible together,
+// at Flush, which costs less than one by one. A batch is for speed and is not a
+// transaction: a long one is released in parts.
+func (p *Publisher) Begin() error {
+	return p.do(nil, 0, func() error { p.ring.Begin(); return nil })
+}
+
+// Flush ends a batch.
+func (p *Publisher) Flush() error {
+	return p.do(nil, 0, func() error { p.ring.Flush(); return nil })
+}
+
+// Gap tells subscribers that lost messages went missing before they reached this
+// publisher, and skips that many seqs. Follow it with fresh images and Synced.
+func (p *Publisher) Gap(lost uint64) error {
+	if lost > maxGap {
+		return message.Errorf(ErrLimit, "feed %q: a gap of %d messages is over the limit of %d", p.feed, lost, maxGap)
+	}
+	return p.do(nil, 0, func() error { return p.ring.Gap(lost) })
+}
+
+// maxGap keeps a wild count from taking seq round to 0.
+const maxGap = 1 << 48
+
+// Synced tells subscribers that the state after a Gap is whole again.
+func (p *Publisher) Synced() error { return p.do(nil, 0, p.ring.Synced) }
+
+// WaitSubscribers returns once n sessions, observers aside, are reading this publisher.
+func (p *Publisher) WaitSubscribers(ctx context.Context, n int) error {
+	for delay := time.Millisecond; ; delay = min(2*delay, 20*time.Millisecond) {
+		if p.guard.Load()&guardEnded != 0 {
+			return p.explain(lane.ErrEnded, nil, 0)
+		}
+		status, err := p.bus.Status(ctx, p.feed)
+		if err != nil {
+			return err
+		}
+		for _, feed := range status.Feeds {
+			for _, pub := range feed.Publishers {
+				if pub.Source == p.source && pub.Subscribers >= n {
+					return nil
+				}
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(delay):
+		}
+	}
+}
+
+// Close flushes an open batch and ends the source. Subscribers get all that it
+// published and then Stale, and the distributor keeps its last values.
+func (p *Publisher) Close() error {
+	if p.locked {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+	}
+	if p.freed {
+		return nil
+	}
+	if p.guard.Load()&guardEnded == 0 {
+		p.ring.Flush()
+	}
+	p.bus.mu.Lock()
+	p.end()
+	p.bus.mu.Unlock()
+	p.freed = true
+	p.lane.Close()
+	return nil
+}
+
+// end runs under Bus.mu, on any goroutine.
+func (p *Publisher) end() {
+	delete(p.bus.publishers, p)
+	if p.guard.Or(guardEnded)&guardEnded == 0 {
+		p.lane.End()
+	}
+}
+
+// enter takes the lock, if there is one, unless the publisher has ended.
+func (p *Publisher) enter() error {
+	if p.locked {
+		p.mu.Lock()
+	}
+	if p.guard.Load()&guardEnded != 0 {
+		p.unlock()
+		return p.explain(lane.ErrEnded, nil, 0)
+	}
+	return nil
+}
+
+func (p *Publisher) unlock() {
+	if p.locked {
+		p.mu.Unlock()
+	}
+}
+
+// do runs one operation on the ring. Topic and size are for its error.
+func (p *Publisher) do(t *Topic, size int, operation func() error) error {
+	if err := p.enter(); err != nil {
+		return err
+	}
+	return p.leave(operation(), t, size)
+}
+
+// leave ends what enter began, and then asks for the images that the table needs.
+func (p *Publisher) leave(err error, t *Topic, size int) error {
+	var needy []*Topic
+	for err == nil && p.claimant == nil && p.ring.NeedsImages() {
+		r := p.ring.TakeImageRequest()
+		needy = append(needy, p.topics[r.Topic])
+		if r.Cause != nil && time.Since(p.warnedAt) > time.Second {
+			p.warnedAt = time.Now()
+			p.bus.log.Warn("joiners get no-image until this topic's next image", "cause", p.explain(r.Cause, p.topics[r.Topic], 0))
+		}
+	}
+	p.unlock()
+	if err != nil {
+		return p.explain(err, t, size)
+	}
+	if p.needImage != nil {
+		for _, t := range needy {
+			p.needImage(t)
+		}
+	}
+	return nil
+}
+
+// explain names the place of an error, and the setting that would avoid it.
+func (p *Publisher) explain(err error, t *Topic, size int) error {
+	if err == ErrBackPressure {
+		return err // expected, and retried in a loop, so it must not allocate
+	}
+	layout := p.ring.Layout()
+	switch {
+	case err == ringbuf.ErrTooLarge:
+		err = message.Errorf(ErrLimit, "a message of %s is over the limit of %s; raise it with --max-message (client.MaxMessage)", message.Bytes(size), message.Bytes(layout.MaxMessage))
+	case err == ringbuf.ErrTableFull:
+		err = message.Errorf(ErrLimit, "the image table has reached its limit of %s; raise it with --table-size (client.TableSize)", message.Bytes(layout.TableSize))
+	case err == ringbuf.ErrTooManyTopics:
+		err = message.Errorf(ErrLimit, "the publisher has reached its limit of %d topics; raise it with --max-topics (client.MaxTopics)", layout.MaxTopics)
+	case err == ringbuf.ErrClaim:
+		err = message.Errorf(ErrInvalid, "%v", err)
+	case err == lane.ErrEnded:
+		err = fmt.Errorf("the publisher is %w", ErrClosed)
+	}
+	if t != nil {
+		return fmt.Errorf("feed %q, topic %q: %w", p.feed, t.name, err)
+	}
+	return fmt.Errorf("feed %q: %w", p.feed, err)
+}

@@ -1,0 +1,258 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"github.com/tickbus/tickbus/ringbuf"
+	"github.com/tickbus/tickbus/shm"
+)
+
+// Session is a set of subscriptions and the loop that delivers them. Handlers
+// run one at a time, on the goroutine that calls Run or Poll. A handler may take
+// as long as it likes: its bytes do not change, and a live publisher never waits.
+type Session struct {
+	// interrupt is set when the loop has something to attend to before its next
+	// message: a task, a context's end, or a follower's change of stage.
+	interrupt atomic.Uint32
+	state     atomic.Uint32
+	doorbell  uint32 // a futex word, rung with interrupt
+	bus       *Bus
+	sessionConfig
+
+	// Only the loop uses these.
+	reading  []*source // those not waiting for a predecessor
+	active   []*watch
+	failures []error
+	end      endWatch
+	idle     idler
+
+	// Bus.mu guards these.
+	tasks     []func() // for the loop
+	sendBytes int      // in tasks
+	watches   map[string]*watch
+	retired   []*watch // without subscriptions, but not yet released by the loop
+	closing   bool
+}
+
+// A session's states. Whoever moves it to stateClosed releases its lanes.
+const (
+	stateIdle = iota
+	stateRunning
+	stateClosed
+)
+
+// SessionOption configures Bus.Session.
+type SessionOption func(*sessionConfig)
+
+type sessionConfig struct {
+	wait     Wait
+	cpu      int
+	pinned   bool
+	observer bool
+	untilEnd bool
+}
+
+// WithWait sets how Run waits for messages. The default is Adaptive.
+func WithWait(wait Wait) SessionOption { return func(c *sessionConfig) { c.wait = wait } }
+
+// OnCPU keeps Run, and so the handlers, on one CPU.
+func OnCPU(cpu int) SessionOption { return func(c *sessionConfig) { c.cpu, c.pinned = cpu, true } }
+
+// Observer makes a session that never holds a lossless publisher back, and that
+// WaitSubscribers does not count. If it falls behind it gets a gap and heals.
+func Observer() SessionOption { return func(c *sessionConfig) { c.observer = true } }
+
+// UntilEnd ends the session's loop once it has seen a live publisher and all
+// have ended and been drained: Run returns nil, and Poll io.EOF.
+func UntilEnd() SessionOption { return func(c *sessionConfig) { c.untilEnd = true } }
+
+// Session returns a session with no subscriptions.
+func (b *Bus) Session(options ...SessionOption) *Session {
+	s := &Session{bus: b, watches: map[string]*watch{}}
+	for _, option := range options {
+		option(&s.sessionConfig)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s.closing = b.closed(); s.closing {
+		s.state.Store(stateClosed)
+	} else {
+		b.sessions[s] = struct{}{}
+	}
+	return s
+}
+
+var (
+	errSessionClosed = fmt.Errorf("the session is %w", ErrClosed)
+	errRunning       = errors.New("the session's Run or Poll is already in progress")
+)
+
+// Run delivers messages until ctx ends, when it returns ctx's error, or the
+// session is closed, when it returns ErrClosed.
+//
+// Any other error means that one source cannot be read: it has no slot for
+// another reader, say. The session is still good, and Run may be called again.
+// If a handler panics, the session is closed and the panic goes on.
+func (s *Session) Run(ctx context.Context) error {
+	if s.pinned {
+		unpin, err := shm.Pin(s.cpu)
+		if err != nil {
+			return err
+		}
+		defer unpin()
+	}
+	if err := s.enter(); err != nil {
+		return err
+	}
+	returned := false
+	defer s.leave(&returned)
+	defer context.AfterFunc(ctx, s.ring)()
+	err := s.run(ctx)
+	returned = true
+	if err == io.EOF {
+		return nil
+	}
+	return err
+}
+
+func (s *Session) run(ctx context.Context) error {
+	s.idle.reset(s.wait)
+	s.interrupt.Store(1)
+	for {
+		if s.interrupt.Load() != 0 {
+			if err := s.attend(); err != nil {
+				return err
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+		}
+		if n := s.read(); n > 0 {
+			s.idle.worked(n)
+		} else {
+			s.rest()
+		}
+	}
+}
+
+// Poll is Run for an application's own loop: it does a bounded amount of work and
+// never waits. It returns 0 if there was nothing to do.
+func (s *Session) Poll() (work int, err error) {
+	if err := s.enter(); err != nil {
+		return 0, err
+	}
+	returned := false
+	defer s.leave(&returned)
+	if s.interrupt.Load() != 0 {
+		work, err = 1, s.attend()
+	}
+	if err == nil {
+		work += s.read() + int(s.interrupt.Load())
+	}
+	returned = true
+	return work, err
+}
+
+func (s *Session) read() (n int) {
+	for _, src := range s.reading {
+		n += src.Poll()
+	}
+	return n
+}
+
+func (s *Session) enter() error {
+	switch {
+	case s.state.CompareAndSwap(stateIdle, stateRunning):
+		return nil
+	case s.state.Load() == stateClosed:
+		return errSessionClosed
+	}
+	return errRunning
+}
+
+func (s *Session) leave(returned *bool) {
+	s.state.Store(stateIdle)
+	if *returned && s.interrupt.Load() == 0 {
+		return
+	}
+	s.bus.mu.Lock()
+	closing := s.closing
+	s.bus.mu.Unlock()
+	if closing || !*returned {
+		_ = s.Close() // never fails
+	}
+}
+
+// attend runs the waiting tasks, and moves sources and subscriptions on.
+func (s *Session) attend() error {
+	s.bus.mu.Lock()
+	if s.closing {
+		s.bus.mu.Unlock()
+		return errSessionClosed
+	}
+	s.interrupt.Store(0)
+	tasks := s.tasks
+	s.tasks, s.sendBytes = nil, 0
+	s.bus.mu.Unlock()
+	for _, task := range tasks {
+		task()
+	}
+	s.reading = s.reading[:0]
+	for _, w := range s.active {
+		w.settle()
+		s.reading = w.appendReadable(s.reading)
+	}
+	if len(s.failures) > 0 {
+		err := s.failures[0]
+		s.failures = s.failures[1:]
+		s.interrupt.Store(1)
+		return err
+	}
+	if s.untilEnd && s.reachedEnd() {
+		s.interrupt.Store(1)
+		return io.EOF
+	}
+	return nil
+}
+
+// post gives the loop a task. It runs under Bus.mu.
+func (s *Session) post(task func()) {
+	s.tasks = append(s.tasks, task)
+	s.ring()
+}
+
+func (s *Session) ring() {
+	s.interrupt.Store(1)
+	if bell := (ringbuf.Bell{Word: &s.doorbell}); bell.Ring() {
+		shm.Wake(bell.Word)
+	}
+}
+
+// Close ends all of the session's subscriptions. It does not wait for a running
+// handler, whose message stays valid until it returns.
+func (s *Session) Close() error {
+	b := s.bus
+	b.mu.Lock()
+	if !s.closing {
+		s.closing = true
+		delete(b.sessions, s)
+		for _, w := range s.watches {
+			w.retire()
+		}
+		s.ring()
+	}
+	var retired []*watch
+	if s.state.CompareAndSwap(stateIdle, stateClosed) {
+		retired, s.retired, s.tasks = s.retired, nil, nil
+		s.reading, s.active = nil, nil
+	}
+	b.mu.Unlock()
+	for _, w := range retired {
+		w.release()
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+)
+
+// Snapshot returns the current state of a feed's topics that match any of the
+// patterns, or of all with none. It does not subscribe: providers are not
+// notified, and no publisher waits for it.
+//
+// The messages own their data, and are sorted by topic and source. Each source's
+// topic gives an Image, followed on a Raw feed by the Deltas since; or, if it has
+// no image, one StatusChange that says why. Look at Status: a last value is Stale.
+func (b *Bus) Snapshot(ctx context.Context, feed string, patterns ...string) ([]*Message, error) {
+	if len(patterns) == 0 {
+		patterns = []string{"*"}
+	}
+	s := b.Session(Observer(), WithWait(Sleep))
+	defer func() { _ = s.Close() }()
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	found, synced := snapshot{}, false
+	_, err := s.Subscribe(ctx, feed, patterns[0], func(m *Message) {
+		if !synced {
+			found.take(m)
+		}
+		if m.Kind == Synced {
+			synced = true
+			stop()
+		}
+	}, Also(patterns[1:]...), func(c *subscribeConfig) { c.quiet = true })
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Run(running); !synced || err != running.Err() {
+		return nil, err
+	}
+	return found.sorted(), nil
+}
+
+type snapshot map[snapshotKey][]*Message
+
+type snapshotKey struct {
+	topic  string
+	source Source
+}
+
+func (s snapshot) take(m *Message) {
+	key := snapshotKey{m.Topic, m.Source}
+	kept := s[key]
+	hasImage := len(kept) > 0 && kept[0].Kind == Image
+	switch {
+	case m.Kind == Image && (m.Snapshot || !hasImage):
+		image := m.Clone()
+		image.Snapshot = true
+		s[key] = []*Message{image}
+	case m.Kind == Delta && m.Snapshot:
+		s[key] = append(kept, m.Clone())
+	case m.Kind != StatusChange:
+	case m.Status == Stale && hasImage:
+		for _, k := range kept {
+			k.Status, k.Reason = m.Status, m.Reason
+		}
+	case len(kept) == 0 || m.Status == Deleted || m.Status == NoImage:
+		s[key] = []*Message{m.Clone()}
+	}
+}
+
+func (s snapshot) sorted() (all []*Message) {
+	for _, key := range slices.SortedFunc(maps.Keys(s), func(a, b snapshotKey) int {
+		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.source, b.source))
+	}) {
+		all = append(all, s[key]...)
+	}
+	return all
+}

@@ -1,0 +1,58 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/pattern"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+type (
+	// BusStatus is how a bus stands: its Name, the number of Clients, and its Feeds.
+	BusStatus = wire.BusStatus
+	// FeedStatus has a Feed's live Publishers, its Subscribers, and the number of LastValues.
+	FeedStatus = wire.FeedStatus
+	// PublisherStatus is how one source stands.
+	PublisherStatus = wire.PublisherStatus
+	// SubscriberStatus is how one session stands on one feed.
+	SubscriberStatus = wire.SubscriberStatus
+	// ClientInfo has a Client's id, Name and PID.
+	ClientInfo = wire.ClientInfo
+)
+
+// Status returns how a feed stands, or with "" all feeds.
+func (b *Bus) Status(ctx context.Context, feed string) (*BusStatus, error) {
+	if feed != "" {
+		if err := message.CheckName("feed", feed); err != nil {
+			return nil, err
+		}
+	}
+	reply, err := call[*wire.Status](ctx, b, request{frame: frameOf(&wire.GetStatus{Feed: feed})})
+	if err != nil {
+		return nil, err
+	}
+	var status BusStatus
+	if err := json.Unmarshal(reply.JSON, &status); err != nil {
+		return nil, fmt.Errorf("the distributor's status: %w", err)
+	}
+	return &status, nil
+}
+
+// DeleteLastValues drops the last values of a feed's topics that match any of the
+// patterns, and returns how many there were. Live publishers are not affected.
+func (b *Bus) DeleteLastValues(ctx context.Context, feed string, patterns ...string) (int, error) {
+	if err := message.CheckName("feed", feed); err != nil {
+		return 0, err
+	}
+	if _, err := pattern.ParseSet(patterns); err != nil {
+		return 0, err
+	}
+	reply, err := call[*wire.Deleted](ctx, b, request{frame: frameOf(&wire.Delete{Feed: feed, Patterns: patterns}), once: true})
+	if err != nil {
+		return 0, err
+	}
+	return int(reply.Count), nil
+}

@@ -1,0 +1,228 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/pattern"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// Subscription is one handler on some of a feed's topics.
+type Subscription struct {
+	subscriber lane.Subscriber
+	watch      *watch
+	id         uint64
+	announced  bool // guarded by Bus.mu
+
+	// Only the session's loop uses these.
+	unsynced   bool
+	joined     bool // it has had its first synced
+	fetches    int  // of last values, still under way
+	lastValues map[string]wire.LastValue
+}
+
+// SubscribeOption configures Session.Subscribe.
+type SubscribeOption func(*subscribeConfig)
+
+type subscribeConfig struct {
+	patterns []string
+	quiet    bool // providers and publishers are not told
+}
+
+// Also adds patterns to a subscription. A message that matches several is
+// delivered once.
+func Also(patterns ...string) SubscribeOption {
+	return func(c *subscribeConfig) { c.patterns = append(c.patterns, patterns...) }
+}
+
+// Exact returns the pattern that matches only the topic of this name.
+func Exact(topic string) string { return pattern.Quote(topic) }
+
+// Subscribe delivers a feed's topics that match a pattern to handler, along with
+// their status, the feed's gaps, and Synced. The feed need not exist yet.
+//
+// In a pattern, a * that is the whole last level matches everything below it:
+// "*" is the whole feed. Anywhere else it matches within one /-separated level,
+// as in "ES*" and "/eq/*/trade". See Exact for names that contain a star.
+//
+// Whatever is published after Subscribe returns is delivered, covered by a
+// snapshot, or counted in a gap. If the session is running on another goroutine,
+// handler may be called before Subscribe returns. The context bounds only this call.
+func (s *Session) Subscribe(ctx context.Context, feed, topics string, handler func(*Message), options ...SubscribeOption) (*Subscription, error) {
+	config := subscribeConfig{patterns: []string{topics}}
+	for _, option := range options {
+		option(&config)
+	}
+	if err := message.CheckName("feed", feed); err != nil {
+		return nil, err
+	}
+	sub, err := s.newSubscription(feed, config.patterns, handler)
+	if err == nil {
+		if err = sub.open(ctx, config.quiet); err != nil {
+			err = errors.Join(err, sub.Close())
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("feed %q: %w", feed, err)
+	}
+	return sub, nil
+}
+
+func (s *Session) newSubscription(feed string, patterns []string, handler func(*Message)) (*Subscription, error) {
+	if handler == nil {
+		return nil, message.Errorf(ErrInvalid, "the handler is nil")
+	}
+	set, err := pattern.ParseSet(patterns)
+	if err != nil {
+		return nil, err
+	}
+	b := s.bus
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s.closing {
+		return nil, errSessionClosed
+	}
+	w := s.watch(feed)
+	for _, p := range set {
+		if w.patterns[p.String()] {
+			return nil, fmt.Errorf("pattern %q: %w", p, ErrDuplicateSubscription)
+		}
+	}
+	sub := &Subscription{subscriber: lane.Subscriber{Patterns: set, Handler: handler}, watch: w, id: b.nextID()}
+	w.subscriptions[sub.id] = sub
+	for _, p := range set {
+		w.patterns[p.String()] = true
+	}
+	return sub, nil
+}
+
+// open takes its steps in the one order that loses nothing. The session has a
+// place in every lane before the subscription joins. A lane that ends too soon
+// for that is in the last values by the time they are fetched. Providers and
+// waiting publishers hear last, so all that they do in answer is seen.
+func (sub *Subscription) open(ctx context.Context, quiet bool) error {
+	w, b := sub.watch, sub.watch.session.bus
+	if err := w.confirm(ctx); err != nil {
+		return err
+	}
+	sub.tell(func() { w.add(sub) })
+	if err := sub.fetchLastValues(ctx); err != nil || quiet {
+		return err
+	}
+	_, err := call[*wire.OK](ctx, b, request{frame: func() (wire.Frame, error) {
+		if sub.subscriber.Closed.Load() {
+			return wire.Frame{}, errSessionClosed
+		}
+		sub.announced = true
+		return sub.announcement()
+	}})
+	return err
+}
+
+func (sub *Subscription) announcement() (wire.Frame, error) {
+	return wire.Frame{Body: &wire.Subscribe{Watch: sub.watch.id, Subscription: sub.id, Patterns: sub.subscriber.Patterns.Texts()}}, nil
+}
+
+// tell gives the session's loop a task, unless the subscription has ended.
+func (sub *Subscription) tell(task func()) {
+	s := sub.watch.session
+	s.bus.mu.Lock()
+	defer s.bus.mu.Unlock()
+	if !sub.subscriber.Closed.Load() {
+		s.post(task)
+	}
+}
+
+func (sub *Subscription) fetchLastValues(ctx context.Context) error {
+	values := map[string]wire.LastValue{}
+	get := wire.GetLastValues{Feed: sub.watch.feed, Patterns: sub.subscriber.Patterns.Texts()}
+	for more := true; more; more = get.After != 0 {
+		page, err := call[*wire.LastValues](ctx, sub.watch.session.bus, request{frame: frameOf(&get)})
+		if err != nil {
+			return err
+		}
+		for _, v := range page.Values {
+			values[v.Topic] = v
+		}
+		get.After = page.Next
+	}
+	sub.tell(func() { sub.lastValues, sub.fetches = values, sub.fetches-1 })
+	return nil
+}
+
+// sync ends a join or a heal. Only now is it known which topics no live source
+// has, and so which last values to deliver and which names are pending.
+func (sub *Subscription) sync() {
+	s, feed := &sub.subscriber, sub.watch.feed
+	pending := map[string]bool{}
+	if names, _ := s.Patterns.Names(); !sub.joined {
+		for _, name := range names {
+			pending[name] = true
+		}
+	}
+	values := sub.lastValues
+	for _, topic := range s.Claimed {
+		delete(values, topic)
+		delete(pending, topic)
+	}
+	s.Collecting, s.Claimed = false, nil
+	sub.unsynced, sub.joined, sub.lastValues = false, true, nil
+
+	for _, topic := range slices.Sorted(maps.Keys(values)) {
+		delete(pending, topic)
+		deliverLastValue(s, feed, values[topic])
+	}
+	for _, topic := range slices.Sorted(maps.Keys(pending)) {
+		s.Deliver(&Message{Feed: feed, Topic: topic, Kind: StatusChange, Status: Pending})
+	}
+	s.Deliver(&Message{Feed: feed, Kind: Synced})
+}
+
+func deliverLastValue(s *lane.Subscriber, feed string, v wire.LastValue) {
+	stale := Message{Feed: feed, Topic: v.Topic, Kind: StatusChange, Source: v.Source, Codec: v.Codec, Status: Stale, Reason: v.Reason}
+	for i, part := range v.Parts {
+		m := stale
+		m.Kind, m.Snapshot, m.Seq, m.Time, m.Data = Delta, true, part.Seq, part.Time, part.Data
+		if i == 0 {
+			m.Kind = Image
+		}
+		s.Deliver(&m)
+	}
+	if len(v.Parts) == 0 {
+		m := stale
+		m.Status, m.Reason = NoImage, 0
+		s.Deliver(&m)
+	}
+	s.Deliver(&stale)
+}
+
+// Close ends the subscription. Called from one of its session's handlers, it is
+// followed by no further message; from another goroutine, by at most one that is
+// already on its way.
+func (sub *Subscription) Close() error {
+	w, b := sub.watch, sub.watch.session.bus
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if sub.subscriber.Closed.Swap(true) {
+		return nil
+	}
+	delete(w.subscriptions, sub.id)
+	for _, p := range sub.subscriber.Patterns {
+		delete(w.patterns, p.String())
+	}
+	if len(w.subscriptions) == 0 {
+		w.retire()
+		return nil
+	}
+	if sub.announced {
+		b.post(&wire.Unsubscribe{Watch: w.id, Subscription: sub.id})
+	}
+	w.session.post(func() { w.remove(sub) })
+	return nil
+}

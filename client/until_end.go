@@ -1,0 +1,50 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// endWatch decides when a session made with UntilEnd is over. Having drained its
+// sources is not enough: another may be on its way from the distributor. So the
+// session makes one round trip first, behind which any such offer has arrived.
+type endWatch struct {
+	sources   int // how many the session has ever had
+	asked     int // sources, when the round trip began
+	confirmed int // the same, once it is over
+}
+
+// endTimeout bounds the round trip, for a distributor that is stopped.
+const endTimeout = time.Second
+
+func (s *Session) reachedEnd() bool {
+	e := &s.end
+	for _, w := range s.active {
+		if len(w.sources) > 0 || len(w.unsynced) > 0 {
+			return false
+		}
+	}
+	if e.asked != e.sources {
+		e.asked = e.sources
+		go s.confirmEnd(e.sources)
+	}
+	return e.sources > 0 && e.confirmed == e.sources
+}
+
+func (s *Session) confirmEnd(sources int) {
+	b := s.bus
+	b.mu.Lock()
+	connected := b.conn != nil
+	b.mu.Unlock()
+	if connected {
+		ctx, cancel := context.WithTimeout(b.life, endTimeout)
+		defer cancel()
+		// With no answer there is no offer to wait for either.
+		_, _ = call[*wire.OK](ctx, b, request{frame: frameOf(&wire.Ping{}), once: true})
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s.post(func() { s.end.confirmed = max(s.end.confirmed, sources) })
+}

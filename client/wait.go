@@ -1,0 +1,126 @@
+package client
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/ringbuf"
+	"github.com/tickbus/tickbus/shm"
+)
+
+// Wait is what Run does when there is no message.
+type Wait uint8
+
+const (
+	// Adaptive spins for 200 µs after a message and then sleeps: nearly Spin's
+	// latency when busy, and no CPU when idle. With GOMAXPROCS=1 it is Sleep,
+	// since a spinner would hold up the program's other goroutines.
+	Adaptive Wait = iota
+	// Spin has the lowest latency, and needs a CPU and a GOMAXPROCS slot of its own.
+	Spin
+	// Yield spins, but offers the CPU to other goroutines and threads each time round.
+	Yield
+	// Sleep sleeps at once. Waking it costs the publisher a system call.
+	Sleep
+)
+
+var waitNames = []string{"adaptive", "spin", "yield", "sleep"}
+
+func (w Wait) String() string {
+	if int(w) < len(waitNames) {
+		return waitNames[w]
+	}
+	return fmt.Sprintf("wait(%d)", uint8(w))
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (w Wait) MarshalText() ([]byte, error) { return []byte(w.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (w *Wait) UnmarshalText(text []byte) error {
+	n := slices.Index(waitNames, string(text))
+	if n < 0 {
+		return message.Errorf(ErrInvalid, "unknown wait strategy %q; use one of %s", text, strings.Join(waitNames, ", "))
+	}
+	*w = Wait(n)
+	return nil
+}
+
+const (
+	adaptiveSpin = 200 * time.Microsecond
+	// pollsPerClock keeps reading the clock out of all but long waits.
+	pollsPerClock = 1024
+	// firstSleep is how soon a sleeper looks again if the writer may have missed
+	// its request. A store takes far less to become visible.
+	firstSleep = 50 * time.Microsecond
+	// longestSleep bounds the harm of another reader clearing the bell.
+	longestSleep = 250 * time.Millisecond
+)
+
+// idler is the state of Run's waiting.
+type idler struct {
+	wait  Wait
+	polls int // that found nothing, in a row
+	since time.Time
+	words shm.WaitSet
+}
+
+func (i *idler) reset(wait Wait) {
+	if i.wait, i.polls = wait, 0; wait == Adaptive && runtime.GOMAXPROCS(0) == 1 {
+		i.wait = Sleep
+	}
+}
+
+func (i *idler) worked(int) { i.polls = 0 }
+
+// spunEnough reports whether Adaptive's time for spinning is over.
+func (i *idler) spunEnough() bool {
+	if i.polls++; i.polls%pollsPerClock != 0 {
+		return false
+	}
+	if i.polls == pollsPerClock {
+		i.since = time.Now()
+	}
+	if time.Since(i.since) < adaptiveSpin {
+		return false
+	}
+	i.polls += pollsPerClock - 1 // so that an idle wake-up goes straight back to sleep
+	return true
+}
+
+func (s *Session) rest() {
+	switch i := &s.idle; {
+	case i.wait == Sleep, i.wait == Adaptive && i.spunEnough():
+		s.sleep()
+	case i.wait == Yield:
+		runtime.Gosched()
+		shm.Yield()
+	}
+}
+
+func (s *Session) sleep() {
+	words, fenced := &s.idle.words, true
+	words.Clear()
+	doorbell := ringbuf.Bell{Word: &s.doorbell}
+	words.Add(doorbell.Word, doorbell.Arm())
+	for _, src := range s.reading {
+		bell := src.DataBell()
+		words.Add(bell.Word, bell.Arm())
+		fenced = fenced && src.Fenced()
+	}
+	if !fenced && !s.ready() {
+		words.Wait(firstSleep)
+	}
+	// If a bell was rung during the first sleep, its word has changed, and this returns at once.
+	if !s.ready() {
+		words.Wait(longestSleep)
+	}
+}
+
+func (s *Session) ready() bool {
+	return s.interrupt.Load() != 0 || slices.ContainsFunc(s.reading, func(src *source) bool { return src.Ready() })
+}

@@ -1,0 +1,234 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/wire"
+	"github.com/tickbus/tickbus/shm"
+)
+
+// watch is one session's interest in one feed. It lasts while the session has a
+// subscription there. This file has its dealings with the distributor, which
+// Bus.mu guards; watch_loop.go has what the session's loop does with it.
+type watch struct {
+	id      uint64
+	feed    string
+	session *Session
+	watchLoop
+
+	subscriptions map[uint64]*Subscription
+	patterns      map[string]bool
+	open          map[Source]*source // mapped, whether or not the loop has them yet
+	finished      []Source           // the latest, lest a new distributor offer them again
+	instance      uint64             // of the distributor that serial is from
+	serial        uint64
+	confirmed     bool  // a distributor has answered
+	refusal       error // of a lane, before that
+	droppedSends  uint64
+}
+
+// maxFinished is as many sources as a feed can have at once.
+const maxFinished = 256
+
+// watch returns the session's watch of a feed. It runs under Bus.mu.
+func (s *Session) watch(feed string) *watch {
+	w := s.watches[feed]
+	if w == nil {
+		w = &watch{
+			id: wire.RandomID(), feed: feed, session: s,
+			subscriptions: map[uint64]*Subscription{}, patterns: map[string]bool{}, open: map[Source]*source{},
+		}
+		s.watches[feed], s.bus.watches[w.id] = w, w
+		s.post(func() { s.active = append(s.active, w) })
+	}
+	return w
+}
+
+func (w *watch) wanted() bool { return w.session.bus.watches[w.id] == w }
+
+// confirm returns once the watch has a place in each of the feed's lanes.
+func (w *watch) confirm(ctx context.Context) error {
+	b := w.session.bus
+	b.mu.Lock()
+	confirmed := w.confirmed
+	b.mu.Unlock()
+	if !confirmed {
+		_, err := call[*wire.Watching](ctx, b, request{frame: w.registration, done: func(reply wire.Body, _ error) {
+			if watching, ok := reply.(*wire.Watching); ok {
+				w.confirmed = true
+				w.reached(watching.Serial)
+			}
+		}})
+		if err != nil {
+			return err
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return w.refusal
+}
+
+func (w *watch) reached(serial uint64) {
+	if instance := w.session.bus.instance; w.instance != instance {
+		w.instance, w.serial = instance, 0
+	}
+	w.serial = max(w.serial, serial)
+}
+
+func (w *watch) registration() (wire.Frame, error) {
+	if !w.wanted() {
+		return wire.Frame{}, errSessionClosed
+	}
+	body := &wire.Watch{Watch: w.id, Feed: w.feed, Observer: w.session.observer}
+	if w.confirmed {
+		body.Instance, body.Serial = w.instance, w.serial
+	}
+	for id, src := range w.open {
+		body.Held = append(body.Held, wire.Held{Source: id, Slot: src.slot})
+	}
+	for _, id := range w.finished {
+		body.Held = append(body.Held, wire.Held{Source: id, Slot: wire.NoSlot})
+	}
+	return wire.Frame{Body: body}, nil
+}
+
+func (w *watch) restore() {
+	if !w.confirmed {
+		return // its first request is still open, and is repeated
+	}
+	b := w.session.bus
+	b.restore("session", w.feed, w.wanted, w.registration)
+	for _, sub := range w.subscriptions {
+		if sub.announced {
+			b.restore("subscription", w.feed, func() bool { return !sub.subscriber.Closed.Load() }, sub.announcement)
+		}
+	}
+}
+
+// takeOffer maps a lane and takes a place in it, without waiting for the loop.
+func (b *Bus) takeOffer(offer *wire.Offer, files []*os.File) {
+	b.mu.Lock()
+	w := b.watches[offer.Watch]
+	b.mu.Unlock()
+	if w == nil {
+		shm.CloseAll(files)
+		return
+	}
+	src, err := w.follow(offer, files)
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := w.session
+	w.reached(offer.Serial)
+	switch {
+	case err != nil && !w.confirmed:
+		w.refusal = fmt.Errorf("source %v: %w", offer.Source, err)
+	case err != nil:
+		err = fmt.Errorf("feed %q, source %v: %w", w.feed, offer.Source, err)
+		s.post(func() {
+			s.failures = append(s.failures, err)
+			w.acknowledge(offer.Source)
+		})
+	case !w.wanted() || w.open[offer.Source] != nil:
+		src.Close()
+	default:
+		w.open[offer.Source] = src
+		s.post(func() { w.adopt(src) })
+		go func() {
+			if src.AwaitGone() {
+				b.mu.Lock()
+				defer b.mu.Unlock()
+				s.post(func() { w.checkGone(src) })
+			}
+		}()
+	}
+}
+
+func (w *watch) follow(offer *wire.Offer, files []*os.File) (*source, error) {
+	if offer.Refusal.Code != 0 {
+		shm.CloseAll(files)
+		return nil, &offer.Refusal
+	}
+	mapping, err := lane.Map(files)
+	if err != nil {
+		return nil, err
+	}
+	follower, err := lane.Follow(mapping, lane.Following{
+		Feed: w.feed, Source: offer.Source, Codec: offer.Codec, Folder: NewFolder(offer.Codec),
+		Slot: int(offer.Slot), Start: lane.Start(offer.Start), Address: w.id, Interrupt: &w.session.interrupt,
+	})
+	if err != nil {
+		mapping.Close()
+		return nil, err
+	}
+	return &source{Follower: follower, slot: offer.Slot}, nil
+}
+
+// acknowledge tells the distributor that the loop has got to an offer.
+func (w *watch) acknowledge(id Source) {
+	b := w.session.bus
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.post(&wire.Adopt{Watch: w.id, Source: id})
+}
+
+// missed runs under Bus.mu.
+func (w *watch) missed(sources []wire.MissedSource) {
+	for _, m := range sources {
+		w.remember(m.Source)
+	}
+	w.session.post(func() { w.catchUp(sources) })
+}
+
+func (w *watch) remember(finished Source) {
+	if w.finished = append(w.finished, finished); len(w.finished) > maxFinished {
+		w.finished = w.finished[1:]
+	}
+}
+
+// retire ends the watch and its subscriptions. It runs under Bus.mu, perhaps
+// beside a handler, so it leaves the unmapping to the loop.
+func (w *watch) retire() {
+	s, b := w.session, w.session.bus
+	for _, sub := range w.subscriptions {
+		sub.subscriber.Closed.Store(true)
+	}
+	for _, src := range w.open {
+		src.LetGo()
+	}
+	delete(s.watches, w.feed)
+	delete(b.watches, w.id)
+	b.post(&wire.Unwatch{Watch: w.id})
+	s.retired = append(s.retired, w)
+	s.post(func() {
+		s.active = slices.DeleteFunc(s.active, func(other *watch) bool { return other == w })
+		w.release()
+	})
+}
+
+// release unmaps a retired watch's lanes. No handler of its session is running.
+func (w *watch) release() {
+	s := w.session
+	s.bus.mu.Lock()
+	open := w.open
+	w.open, w.watchLoop = nil, watchLoop{}
+	s.retired = slices.DeleteFunc(s.retired, func(other *watch) bool { return other == w })
+	s.bus.mu.Unlock()
+	for _, src := range open {
+		src.Close()
+	}
+}
+
+// finish unmaps a lane that has been read to its end.
+func (w *watch) finish(src *source) {
+	b := w.session.bus
+	b.mu.Lock()
+	delete(w.open, src.Source())
+	w.remember(src.Source())
+	b.mu.Unlock()
+	src.Close()
+}

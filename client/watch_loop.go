@@ -1,0 +1,153 @@
+package client
+
+import (
+	"slices"
+
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// watchLoop is the part of a watch that only the session's loop uses.
+type watchLoop struct {
+	sources     []*source
+	subscribers []*Subscription
+	unsynced    []*Subscription
+}
+
+// source is a lane that a session follows.
+type source struct {
+	*lane.Follower
+	slot uint32
+	// predecessors had ended by the time this lane came. They are drained first,
+	// so that this one's images are never followed by their deltas or stale.
+	predecessors []*source
+}
+
+func (w *watch) source(id Source) *source {
+	for _, src := range w.sources {
+		if src.Source() == id {
+			return src
+		}
+	}
+	return nil
+}
+
+func (w *watch) adopt(src *source) {
+	for _, earlier := range w.sources {
+		if earlier.CheckGone() {
+			src.predecessors = append(src.predecessors, earlier)
+		}
+	}
+	for _, sub := range w.subscribers {
+		src.Add(&sub.subscriber)
+	}
+	w.sources = append(w.sources, src)
+	w.session.end.sources++
+	w.acknowledge(src.Source())
+}
+
+func (w *watch) checkGone(src *source) {
+	if slices.Contains(w.sources, src) {
+		src.CheckGone()
+	}
+}
+
+func (w *watch) add(sub *Subscription) {
+	for _, src := range w.sources {
+		src.CheckGone() // so that a snapshot from a dead source says so
+		src.Add(&sub.subscriber)
+	}
+	w.subscribers = append(w.subscribers, sub)
+	sub.subscriber.Collecting, sub.fetches = true, 1
+	w.oweSynced(sub)
+}
+
+func (w *watch) remove(sub *Subscription) {
+	for _, src := range w.sources {
+		src.Remove(&sub.subscriber)
+	}
+	same := func(other *Subscription) bool { return other == sub }
+	w.subscribers, w.unsynced = slices.DeleteFunc(w.subscribers, same), slices.DeleteFunc(w.unsynced, same)
+}
+
+func (w *watch) oweSynced(sub *Subscription) {
+	if !sub.unsynced {
+		sub.unsynced, w.unsynced = true, append(w.unsynced, sub)
+	}
+}
+
+func (w *watch) oweSyncedToAll() {
+	for _, sub := range w.subscribers {
+		w.oweSynced(sub)
+	}
+}
+
+func (w *watch) deliverToAll(m *Message) {
+	for _, sub := range w.subscribers {
+		sub.subscriber.Deliver(m)
+	}
+}
+
+// catchUp makes up for sources that came and went unseen: a gap for each, and
+// then the last values.
+func (w *watch) catchUp(missed []wire.MissedSource) {
+	w.session.end.sources++
+	for _, m := range missed {
+		w.deliverToAll(&Message{Feed: w.feed, Kind: Gap, Source: m.Source, Lost: m.Messages})
+	}
+	subs, b := slices.Clone(w.subscribers), w.session.bus
+	for _, sub := range subs {
+		sub.subscriber.Collecting = true
+		sub.fetches++
+	}
+	for _, src := range w.sources {
+		src.ClaimAgain()
+	}
+	w.oweSyncedToAll()
+	go func() {
+		for _, sub := range subs {
+			if err := sub.fetchLastValues(b.life); err != nil {
+				sub.tell(func() { sub.fetches, w.session.failures = sub.fetches-1, append(w.session.failures, err) })
+			}
+		}
+	}()
+}
+
+// settle drops the sources that are done, and says synced where it is due.
+func (w *watch) settle() {
+	joining := false
+	w.sources = slices.DeleteFunc(w.sources, func(src *source) bool {
+		if src.TakeGap() {
+			w.oweSyncedToAll()
+		}
+		joining = joining || src.Joining()
+		if !src.Done() {
+			return false
+		}
+		if err := src.Err(); err != nil {
+			w.session.failures = append(w.session.failures, err)
+		}
+		w.finish(src)
+		return true
+	})
+	if joining {
+		return
+	}
+	w.unsynced = slices.DeleteFunc(w.unsynced, func(sub *Subscription) bool {
+		if sub.fetches > 0 {
+			return false
+		}
+		sub.sync()
+		return true
+	})
+}
+
+func (w *watch) appendReadable(dst []*source) []*source {
+	for _, src := range w.sources {
+		src.predecessors = slices.DeleteFunc(src.predecessors, func(p *source) bool { return !slices.Contains(w.sources, p) })
+		if len(src.predecessors) == 0 {
+			dst = append(dst, src)
+		}
+	}
+	return dst
+}

@@ -1,0 +1,146 @@
+package core
+
+import (
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tickbus/tickbus/distributor/internal/lastvalue"
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// Feed is one namespace of topics.
+type Feed struct {
+	// LastValues may be used outside the core's calls.
+	LastValues *lastvalue.Table
+	// Reaping is for the core's caller, to hold while it moves ended lanes'
+	// state to LastValues.
+	Reaping sync.Mutex
+
+	name      string
+	sources   []*Source // by serial
+	watches   []*watch
+	notifiers []*notifier
+	history   []ended // in the order they ended
+	forgotten ended   // the sum of what has left history, with the highest serial
+}
+
+// Source is a registered lane.
+type Source struct {
+	ID    message.Source
+	Codec message.Codec
+	Lane  Lane
+
+	owner   wire.ClientInfo
+	serial  uint64
+	resumed bool
+	readers map[uint64]bool // watches that have subscribed and are still there
+	ever    int
+	samples [2]sample // older, newer
+}
+
+type sample struct {
+	at  time.Time
+	seq uint64
+}
+
+// Lane is a source's shared memory.
+type Lane interface {
+	// Admit gives a reader a slot, and returns the descriptors that hold it.
+	Admit(holds bool) (slot int, files []*os.File, err error)
+	// Gone returns why the writer is gone, or 0 while it lives.
+	Gone() message.Reason
+	// Counters returns what the writer has reported.
+	Counters() lane.Counters
+	// Progress returns what the reader in a slot has reported, if there is one.
+	Progress(slot int) (seq, gaps, lost uint64, ok bool)
+}
+
+type ended struct {
+	id       message.Source
+	serial   uint64
+	messages uint64
+}
+
+const (
+	// MaxLastValueBytes bounds each feed's last values.
+	MaxLastValueBytes = 256 << 20
+	// maxHistory is how many ended sources a feed can name to a watch that missed them.
+	maxHistory = 1024
+)
+
+func newFeed(name string) *Feed {
+	return &Feed{name: name, LastValues: lastvalue.New(MaxLastValueBytes)}
+}
+
+// Name returns the feed's name.
+func (f *Feed) Name() string { return f.name }
+
+func (f *Feed) idle() bool {
+	return len(f.sources)+len(f.watches)+len(f.notifiers)+f.LastValues.Len() == 0
+}
+
+func (f *Feed) source(id message.Source) *Source {
+	if i := slices.IndexFunc(f.sources, func(s *Source) bool { return s.ID == id }); i >= 0 {
+		return f.sources[i]
+	}
+	return nil
+}
+
+// Publish registers a lane, and offers it to the feed's watches. It returns a nil
+// feed if it did not take the lane, which is no error if it has it already.
+func (c *Core) Publish(client *Client, p *wire.Publish, l Lane, now time.Time) (*Feed, error) {
+	if p.Source == 0 || p.Codec > message.Market {
+		return nil, wire.Errorf(wire.Invalid, "source %v with codec %v is not valid", p.Source, p.Codec)
+	}
+	f, err := c.openFeed(p.Feed)
+	if err != nil {
+		return nil, err
+	}
+	if s := f.source(p.Source); s != nil {
+		if s.owner.Client != client.info.Client {
+			return nil, wire.Errorf(wire.Invalid, "source %v belongs to another client", p.Source)
+		}
+		return nil, nil
+	}
+	for _, s := range f.sources {
+		if s.Codec != p.Codec && s.Lane.Gone() == 0 {
+			return nil, wire.Errorf(wire.CodecMismatch, "its live publisher %q uses codec %v, not %v", s.owner.Name, s.Codec, p.Codec)
+		}
+	}
+	if len(f.sources) >= MaxSourcesPerFeed {
+		return nil, wire.Errorf(wire.Limit, "it has reached the limit of %d publishers", MaxSourcesPerFeed)
+	}
+	c.serial++
+	first := sample{now, l.Counters().Seq}
+	s := &Source{
+		ID: p.Source, Codec: p.Codec, Lane: l, owner: client.info, serial: c.serial, resumed: p.Resumed,
+		readers: map[uint64]bool{}, samples: [2]sample{first, first},
+	}
+	f.sources = append(f.sources, s)
+	for _, w := range f.watches {
+		w.opened(s)
+	}
+	return f, nil
+}
+
+// Sources returns the feed's lanes, oldest first.
+func (f *Feed) Sources() []*Source { return slices.Clone(f.sources) }
+
+// End forgets a source whose writer is gone, once its state is in LastValues.
+func (f *Feed) End(s *Source, messages uint64) {
+	f.sources = slices.DeleteFunc(f.sources, func(other *Source) bool { return other == s })
+	if f.history = append(f.history, ended{s.ID, s.serial, messages}); len(f.history) > maxHistory {
+		oldest := f.history[0]
+		f.history = f.history[1:]
+		f.forgotten = ended{serial: max(f.forgotten.serial, oldest.serial), messages: f.forgotten.messages + oldest.messages}
+	}
+	for _, w := range f.watches {
+		if s.serial <= w.serial {
+			delete(w.held, s.ID)
+		}
+	}
+}

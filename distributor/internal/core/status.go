@@ -1,0 +1,80 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// Sample notes each source's seq, for its rate. Call it about once a second.
+func (c *Core) Sample(now time.Time) {
+	for _, f := range c.feeds {
+		for _, s := range f.sources {
+			s.samples = [2]sample{s.samples[1], {now, s.Lane.Counters().Seq}}
+		}
+	}
+}
+
+// Status reports on one feed, or with "" on all.
+func (c *Core) Status(feed string, now time.Time) wire.BusStatus {
+	status := wire.BusStatus{Clients: len(c.clients), Feeds: []wire.FeedStatus{}}
+	for name, f := range c.feeds {
+		if (feed == "" || feed == name) && !f.idle() {
+			status.Feeds = append(status.Feeds, f.status(now))
+		}
+	}
+	slices.SortFunc(status.Feeds, func(a, b wire.FeedStatus) int { return cmp.Compare(a.Feed, b.Feed) })
+	return status
+}
+
+func (f *Feed) status(now time.Time) wire.FeedStatus {
+	status := wire.FeedStatus{
+		Feed: f.name, LastValues: f.LastValues.Len(), Publishers: []wire.PublisherStatus{}, Subscribers: []wire.SubscriberStatus{},
+	}
+	for _, s := range f.sources {
+		status.Publishers = append(status.Publishers, f.publisherStatus(s, now))
+	}
+	for _, w := range f.watches {
+		if len(w.subscriptions) > 0 {
+			status.Subscribers = append(status.Subscribers, w.status())
+		}
+	}
+	return status
+}
+
+func (f *Feed) publisherStatus(s *Source, now time.Time) wire.PublisherStatus {
+	counters := s.Lane.Counters()
+	status := wire.PublisherStatus{
+		ClientInfo: s.owner, Source: s.ID, Codec: s.Codec, Lossless: counters.Lossless,
+		Topics: counters.Topics, Seq: counters.Seq, Subscribers: len(s.readers), EverSubscribed: s.ever,
+	}
+	if since := s.samples[0]; now.After(since.at) && counters.Seq > since.seq {
+		status.Rate = float64(counters.Seq-since.seq) / now.Sub(since.at).Seconds()
+	}
+	for _, w := range f.watches {
+		if w.reads(s) && int(w.held[s.ID]) == counters.BlockedOn {
+			status.WaitingFor = &w.client.info
+		}
+	}
+	return status
+}
+
+func (w *watch) status() wire.SubscriberStatus {
+	status := wire.SubscriberStatus{ClientInfo: w.client.info, Observer: w.observer}
+	for _, set := range w.subscriptions {
+		status.Patterns = append(status.Patterns, set.Texts()...)
+	}
+	slices.Sort(status.Patterns)
+	for _, s := range w.feed.sources {
+		slot, held := w.held[s.ID]
+		if seq, gaps, lost, ok := s.Lane.Progress(int(slot)); held && ok {
+			newest := s.Lane.Counters().Seq
+			status.Lag += newest - min(seq, newest)
+			status.Gaps += gaps
+			status.Lost += lost
+		}
+	}
+	return status
+}

@@ -1,0 +1,160 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/pattern"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// watch is one session's interest in one feed.
+type watch struct {
+	id       uint64
+	client   *Client
+	feed     *Feed
+	observer bool
+	// veteran is set if the session watched the feed on an earlier connection,
+	// and so is older than any lane that it lacks.
+	veteran       bool
+	subscriptions map[uint64]pattern.Set
+
+	serial  uint64                    // lanes up to here are accounted for
+	held    map[message.Source]uint32 // its slots
+	waiting map[message.Source]bool   // offers that its loop has not taken up
+	behind  bool                      // offers are suspended until it has
+}
+
+// MaxWaitingLanes is how many ended lanes one session that is not running may
+// keep in memory. It gets a gap and last values for any more.
+const MaxWaitingLanes = 64
+
+// Watch starts a watch, and offers it the feed's lanes.
+func (c *Core) Watch(client *Client, req *wire.Watch) (*wire.Watching, error) {
+	if w := client.watches[req.Watch]; w != nil {
+		return &wire.Watching{Serial: w.serial}, nil
+	}
+	if len(client.watches) >= MaxWatchesPerClient {
+		return nil, wire.Errorf(wire.Limit, "the client has reached the limit of %d feeds watched, summed over its sessions", MaxWatchesPerClient)
+	}
+	if len(req.Held) > 4*MaxSourcesPerFeed {
+		return nil, wire.Errorf(wire.Limit, "a watch that holds %d sources is over the limit of %d", len(req.Held), 4*MaxSourcesPerFeed)
+	}
+	f, err := c.openFeed(req.Feed)
+	if err != nil {
+		return nil, err
+	}
+	w := &watch{
+		id: req.Watch, client: client, feed: f, observer: req.Observer, veteran: req.Instance != 0,
+		subscriptions: map[uint64]pattern.Set{}, held: map[message.Source]uint32{}, waiting: map[message.Source]bool{},
+	}
+	for _, h := range req.Held {
+		w.held[h.Source] = h.Slot
+	}
+	client.watches[w.id], f.watches = w, append(f.watches, w)
+	start := lane.AtFirst
+	switch req.Instance {
+	case 0:
+		start, w.serial = lane.AtHead, c.serial
+	case c.instance:
+		w.serial = req.Serial
+	}
+	w.catchUp(start, c.serial)
+	return &wire.Watching{Serial: w.serial}, nil
+}
+
+// catchUp names the sources that the watch missed, and offers the live ones that it lacks.
+func (w *watch) catchUp(start lane.Start, serial uint64) {
+	f, missed := w.feed, &wire.Missed{Watch: w.id}
+	if f.forgotten.serial > w.serial {
+		missed.Sources = append(missed.Sources, wire.MissedSource{Messages: f.forgotten.messages})
+	}
+	for _, e := range f.history {
+		if _, held := w.held[e.id]; e.serial > w.serial && !held {
+			missed.Sources = append(missed.Sources, wire.MissedSource{Source: e.id, Messages: e.messages})
+		}
+		delete(w.held, e.id)
+	}
+	if len(missed.Sources) > 0 {
+		w.client.peer.Push(missed, nil)
+	}
+	for _, s := range f.sources {
+		w.offer(s, start)
+	}
+	w.serial, w.behind = serial, false
+}
+
+// opened offers a lane that has just been registered.
+func (w *watch) opened(s *Source) {
+	ended := len(w.waiting)
+	for _, live := range w.feed.sources {
+		if w.waiting[live.ID] {
+			ended--
+		}
+	}
+	if w.behind = w.behind || ended >= MaxWaitingLanes; w.behind {
+		return
+	}
+	if w.serial = s.serial; s.resumed && !w.veteran {
+		// The lane is older than the watch, but nobody could have known of it.
+		w.offer(s, lane.AtHeadAfterGap)
+	} else {
+		w.offer(s, lane.AtFirst)
+	}
+}
+
+func (w *watch) offer(s *Source, start lane.Start) {
+	defer w.count(s)
+	if _, held := w.held[s.ID]; held {
+		return
+	}
+	slot, files, err := s.Lane.Admit(!w.observer)
+	offer := &wire.Offer{Watch: w.id, Source: s.ID, Serial: s.serial, Codec: s.Codec, Slot: uint32(slot), Start: uint8(start)}
+	if err != nil {
+		offer.Refusal = *wire.ErrorOf(err)
+	} else {
+		w.held[s.ID] = offer.Slot
+	}
+	w.waiting[s.ID] = true
+	w.client.peer.Push(offer, files)
+}
+
+// reads reports whether the watch counts as one of a source's subscribers.
+func (w *watch) reads(s *Source) bool {
+	slot, held := w.held[s.ID]
+	return held && slot != wire.NoSlot && !w.observer && len(w.subscriptions) > 0
+}
+
+func (w *watch) count(s *Source) {
+	if w.reads(s) && !s.readers[w.id] {
+		s.readers[w.id] = true
+		s.ever++
+	}
+}
+
+// Adopt notes that a session has taken up an offer.
+func (c *Core) Adopt(client *Client, req *wire.Adopt) {
+	if w := client.watches[req.Watch]; w != nil {
+		if delete(w.waiting, req.Source); w.behind && len(w.waiting) == 0 {
+			w.catchUp(lane.AtFirst, c.serial)
+		}
+	}
+}
+
+// Unwatch ends a watch and its subscriptions.
+func (c *Core) Unwatch(client *Client, id uint64) {
+	w := client.watches[id]
+	if w == nil {
+		return
+	}
+	for subscription := range w.subscriptions {
+		c.Unsubscribe(client, &wire.Unsubscribe{Watch: id, Subscription: subscription})
+	}
+	for _, s := range w.feed.sources {
+		delete(s.readers, id)
+	}
+	delete(client.watches, id)
+	w.feed.watches = slices.DeleteFunc(w.feed.watches, func(other *watch) bool { return other == w })
+	c.tidy(w.feed)
+}

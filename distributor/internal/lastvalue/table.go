@@ -1,0 +1,136 @@
+// Package lastvalue keeps the final state of one feed's ended publishers. A
+// Table may be used concurrently.
+package lastvalue
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/tickbus/tickbus/internal/pattern"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// Table is a bounded set of last values by topic. When it is full the oldest go.
+type Table struct {
+	mu      sync.Mutex
+	limit   int
+	size    int
+	serial  uint64
+	byTopic map[string]*entry
+	order   []*entry // by serial; includes dropped entries until it is compacted
+}
+
+type entry struct {
+	value  wire.LastValue // zero once dropped
+	serial uint64
+	size   int
+}
+
+const (
+	// What a value and each of its parts count for, beside their bytes.
+	valueOverhead = 160
+	partOverhead  = 48
+
+	pageSize = 1 << 20
+)
+
+// New returns a table that holds at most limit bytes.
+func New(limit int) *Table { return &Table{limit: limit, byTopic: map[string]*entry{}} }
+
+// Len returns the number of values.
+func (t *Table) Len() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.byTopic)
+}
+
+// Put replaces a topic's value, which must not change afterwards. It returns how
+// many values had to go for lack of room, perhaps this one.
+func (t *Table) Put(v wire.LastValue) (evicted int) {
+	e := &entry{value: v, size: valueOverhead + len(v.Topic)}
+	for _, p := range v.Parts {
+		e.size += partOverhead + len(p.Data)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.drop(v.Topic)
+	if e.size > t.limit {
+		return 1
+	}
+	for t.size+e.size > t.limit {
+		oldest := t.order[0]
+		if t.order = t.order[1:]; oldest.size != 0 {
+			t.drop(oldest.value.Topic)
+			evicted++
+		}
+	}
+	t.serial++
+	e.serial, t.size = t.serial, t.size+e.size
+	t.byTopic[v.Topic], t.order = e, append(t.order, e)
+	return evicted
+}
+
+// Drop removes a topic's value, if it has one.
+func (t *Table) Drop(topic string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.drop(topic)
+}
+
+func (t *Table) drop(topic string) {
+	e := t.byTopic[topic]
+	if e == nil {
+		return
+	}
+	delete(t.byTopic, topic)
+	t.size -= e.size
+	e.value, e.size = wire.LastValue{}, 0
+	if len(t.order) > 2*len(t.byTopic) {
+		t.order = slices.DeleteFunc(t.order, func(e *entry) bool { return e.size == 0 })
+	}
+}
+
+// Delete removes the values that match, and returns how many there were.
+func (t *Table) Delete(patterns pattern.Set) (count int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for topic := range t.byTopic {
+		if patterns.Match(topic) {
+			t.drop(topic)
+			count++
+		}
+	}
+	return count
+}
+
+// Page returns about a megabyte of the values that match, oldest first, from
+// after an earlier page's Next. A value that is replaced meanwhile moves to the
+// end, so paging misses none.
+func (t *Table) Page(patterns pattern.Set, after uint64) *wire.LastValues {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	candidates := t.order
+	if names, all := patterns.Names(); all {
+		candidates = nil
+		for _, name := range names {
+			if e := t.byTopic[name]; e != nil {
+				candidates = append(candidates, e)
+			}
+		}
+		slices.SortFunc(candidates, func(a, b *entry) int { return cmp.Compare(a.serial, b.serial) })
+	}
+	first, _ := slices.BinarySearchFunc(candidates, after+1, func(e *entry, serial uint64) int { return cmp.Compare(e.serial, serial) })
+	page, size := &wire.LastValues{}, 0
+	for _, e := range candidates[first:] {
+		if e.size == 0 || !patterns.Match(e.value.Topic) {
+			continue
+		}
+		page.Values = append(page.Values, e.value)
+		if size += e.size; size >= pageSize {
+			page.Next = e.serial
+			break
+		}
+	}
+	return page
+}

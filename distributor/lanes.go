@@ -1,0 +1,108 @@
+package distributor
+
+import (
+	"bytes"
+	"os"
+	"time"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor/internal/core"
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// publish registers a lane, and reaps it when its lifeline hangs up.
+func (d *Distributor) publish(from *core.Client, req *wire.Publish, files []*os.File) error {
+	mapping, err := lane.Map(files)
+	if err != nil {
+		return err
+	}
+	d.reapByName(req.Feed)
+	d.mu.Lock()
+	feed, err := d.core.Publish(from, req, mapping, time.Now())
+	d.mu.Unlock()
+	if feed == nil {
+		mapping.Close()
+		return err
+	}
+	d.watching.Go(func() {
+		if mapping.AwaitGone() {
+			d.reap(feed)
+		}
+	})
+	return nil
+}
+
+func (d *Distributor) reapByName(name string) *core.Feed {
+	d.mu.Lock()
+	feed := d.core.Feed(name)
+	d.mu.Unlock()
+	if feed != nil {
+		d.reap(feed)
+	}
+	return feed
+}
+
+// reap turns a feed's ended lanes into last values, oldest first, and lets them
+// go. A big table takes a while, and only requests about this feed wait for it.
+func (d *Distributor) reap(feed *core.Feed) {
+	feed.Reaping.Lock()
+	defer feed.Reaping.Unlock()
+	d.mu.Lock()
+	sources := feed.Sources()
+	d.mu.Unlock()
+	for _, s := range sources {
+		if reason := s.Lane.Gone(); reason != 0 {
+			d.drop(feed, s, d.keepLastValues(feed, s, reason))
+		}
+	}
+}
+
+func (d *Distributor) drop(feed *core.Feed, s *core.Source, messages uint64) {
+	d.mu.Lock()
+	feed.End(s, messages)
+	d.mu.Unlock()
+	s.Lane.(*lane.Mapping).Close()
+}
+
+func (d *Distributor) keepLastValues(feed *core.Feed, s *core.Source, reason message.Reason) (messages uint64) {
+	evicted := 0
+	messages, err := s.Lane.(*lane.Mapping).ReadFinal(client.NewFolder(s.Codec), func(final lane.Final) {
+		if final.Status == message.Deleted {
+			feed.LastValues.Drop(final.Topic)
+			return
+		}
+		value := wire.LastValue{Topic: final.Topic, Source: s.ID, Codec: s.Codec, Reason: reason}
+		for _, r := range final.Records {
+			value.Parts = append(value.Parts, wire.Part{Seq: r.Seq, Time: r.Time, Data: bytes.Clone(r.Data)})
+		}
+		evicted += feed.LastValues.Put(value)
+	})
+	log := d.log.With("feed", feed.Name(), "source", s.ID)
+	if err != nil {
+		log.Error("cannot read all of a publisher's final state", "error", err)
+	}
+	if evicted > 0 {
+		log.Warn("dropped the oldest last values", "count", evicted, "limit", message.Bytes(core.MaxLastValueBytes))
+	}
+	if reason == message.Died {
+		log.Warn("a publisher died")
+	}
+	return messages
+}
+
+// dropLanes lets every lane go. No connection is left to register another.
+func (d *Distributor) dropLanes() {
+	d.mu.Lock()
+	feeds := d.core.Feeds()
+	d.mu.Unlock()
+	for _, feed := range feeds {
+		feed.Reaping.Lock()
+		for _, s := range feed.Sources() {
+			d.drop(feed, s, 0)
+		}
+		feed.Reaping.Unlock()
+	}
+	d.watching.Wait()
+}

@@ -1,0 +1,54 @@
+package lane
+
+import (
+	"fmt"
+
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/ringbuf"
+)
+
+// ending is a follower's last stage: it drains the ring, and then says that
+// each topic is stale.
+type ending struct {
+	reason  message.Reason
+	drained bool
+	next    int // topic
+	err     error
+}
+
+// CheckGone asks the kernel whether the writer is gone, and if so begins to end.
+func (f *Follower) CheckGone() bool {
+	if f.ending.reason == 0 {
+		f.ending.reason = f.Gone()
+	}
+	return f.ending.reason != 0
+}
+
+// Done reports whether the follower has delivered all that it ever will.
+func (f *Follower) Done() bool {
+	return f.ending.drained && !f.Joining() && f.ending.next >= len(f.routes.all)
+}
+
+// Err returns why the follower gave its lane up, or nil.
+func (f *Follower) Err() error {
+	if f.ending.err == nil {
+		return nil
+	}
+	return fmt.Errorf("feed %q, source %v: %w", f.blank.Feed, f.blank.Source, f.ending.err)
+}
+
+func (f *Follower) sayStale() (n int) {
+	e := &f.ending
+	code, _ := StatusCode(message.Stale, e.reason)
+	for ; e.next < len(f.routes.all) && n < pollBatch && f.interrupt.Load() == 0; e.next, n = e.next+1, n+1 {
+		rt := &f.routes.all[e.next]
+		links := f.routes.links(rt)
+		for i := range links {
+			if l := &links[i]; l.seen && f.attached(rt, l) && l.standing.code != code && l.standing.code != ringbuf.Deleted {
+				l.standing.code = code
+				f.sayStatus(rt, l, statuses[code])
+			}
+		}
+	}
+	return n
+}

@@ -1,0 +1,260 @@
+package lane
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/ringbuf"
+	"github.com/tickbus/tickbus/shm"
+)
+
+// Follower delivers one lane to a session's subscribers. It belongs to the
+// session's goroutine, and a handler must not call it.
+type Follower struct {
+	reader    *ringbuf.Reader
+	interrupt *atomic.Uint32
+	// epoch goes up whenever the routes may be out of date: a subscriber comes
+	// or goes, or the reader is lapped.
+	epoch  uint32
+	routes routes
+	taps   taps
+	// direct is the message of the usual path, which sets only what changes.
+	direct message.Message
+	other  message.Message
+
+	*Mapping
+	slot   ringbuf.Slot
+	blank  message.Message
+	join   join
+	sends  sends
+	ending ending
+}
+
+// Start says where in a lane a follower begins.
+type Start uint8
+
+// The numbers are part of the wire protocol.
+const (
+	// AtHead is for a lane that is older than the subscription.
+	AtHead Start = iota
+	// AtFirst is for a lane that is younger: it is read from seq 1.
+	AtFirst
+	// AtHeadAfterGap is for an older lane that the subscription learns of late.
+	AtHeadAfterGap
+)
+
+// Following says what to follow, and how.
+type Following struct {
+	Feed   string
+	Source message.Source
+	Codec  message.Codec
+	Folder ringbuf.Folder
+	Slot   int
+	Start  Start
+	// Address is what this follower's send markers carry.
+	Address uint64
+	// Interrupt, while it is not 0, makes Poll return before the next message.
+	// The follower sets it too: on a gap, at the end of a join, and when done.
+	Interrupt *atomic.Uint32
+}
+
+// pollBatch bounds the records, or topics, that one Poll handles.
+const pollBatch = 256
+
+// Follow takes a place in a lane. It takes the mapping over if it succeeds.
+func Follow(m *Mapping, how Following) (*Follower, error) {
+	layout := m.Layout()
+	if how.Slot < 0 || how.Slot >= layout.MaxReaders {
+		return nil, fmt.Errorf("slot %d is not in a table of %d", how.Slot, layout.MaxReaders)
+	}
+	if err := m.memory.Allocate(layout.Spares(how.Slot)); err != nil {
+		return nil, fmt.Errorf("the reader's spare segment: %w", err)
+	}
+	m.memory.Prefault(0, layout.WindowEnd(), false)
+	f := &Follower{
+		Mapping:   m,
+		slot:      m.Slot(how.Slot),
+		interrupt: how.Interrupt,
+		epoch:     1,
+		blank:     message.Message{Feed: how.Feed, Source: how.Source, Codec: how.Codec},
+	}
+	f.direct = f.blank
+	f.reader = m.NewReader(f.slot, shm.Wake)
+	f.join.states.folder = how.Folder
+	f.join.late = how.Start == AtHeadAfterGap
+	f.sends.address = how.Address
+	if how.Start == AtHead {
+		if err := f.reader.Join(); err != nil {
+			return nil, err
+		}
+		f.reader.Report()
+	}
+	return f, nil
+}
+
+// Source returns the lane's source.
+func (f *Follower) Source() message.Source { return f.blank.Source }
+
+// LetGo stops a lossless writer from waiting for this follower. Any goroutine
+// may call it before Close.
+func (f *Follower) LetGo() { f.slot.LetGo() }
+
+// Ready reports whether Poll has work that no bell will announce.
+func (f *Follower) Ready() bool {
+	return f.Joining() || (f.reader.Ready() || f.ending.reason != 0) && !f.sends.waiting()
+}
+
+// Close gives up the slot and unmaps the lane.
+func (f *Follower) Close() {
+	f.reader.Close()
+	f.release()
+}
+
+// Poll does a bounded amount of work, and returns how many records and topics
+// it went through.
+func (f *Follower) Poll() int {
+	if f.join.left > 0 || f.join.late || f.ending.reason != 0 {
+		return f.pollUnsettled()
+	}
+	return f.readRing()
+}
+
+func (f *Follower) pollUnsettled() int {
+	if f.ending.drained && !f.Joining() {
+		n := f.sayStale()
+		if f.Done() {
+			f.interrupt.Store(1)
+		}
+		return n + 1
+	}
+	n := 0
+	if f.Joining() {
+		// Returning once the walk is over lets synced come before live data.
+		if n = f.walk(); !f.Joining() {
+			f.interrupt.Store(1)
+			return n
+		}
+	}
+	n += f.readRing()
+	if n == 0 && f.ending.reason != 0 && !f.reader.Ready() {
+		f.ending.drained = true
+		return 1
+	}
+	return n
+}
+
+func (f *Follower) readRing() (n int) {
+	r, m := f.reader, &f.direct
+	for ; n < pollBatch; n++ {
+		if ok, err := r.Peek(); !ok {
+			if err != nil {
+				f.recover(err)
+				return n + 1
+			}
+			break
+		}
+		// Loaded after the commit word: a record published after Subscribe
+		// returned is never handled before that subscription is in place.
+		if f.interrupt.Load() != 0 {
+			break
+		}
+		rec := &r.Record
+		if int(rec.Topic) < len(f.routes.all) && rec.Kind.IsMessage() {
+			if rt := &f.routes.all[rec.Topic]; rt.epoch == f.epoch {
+				if l := &rt.one[0]; rt.direct && l.pos < rec.Pos {
+					r.Advance()
+					l.pos = rec.Pos
+					m.Data, m.Topic = rec.Data, f.routes.name(rt)
+					m.Seq, m.Time, m.Kind = rec.Seq, rec.Time, message.Kind(rec.Kind)
+					f.taps.all[l.tap].Handler(m)
+					continue
+				}
+				if rt.count == 0 {
+					r.Advance()
+					continue
+				}
+			}
+		}
+		if err := f.handle(rec); err != nil {
+			if errors.Is(err, errAwaitingSend) {
+				break
+			}
+			f.recover(err)
+			return n + 1
+		}
+	}
+	if n > 0 {
+		r.Report()
+	}
+	return n
+}
+
+// handle passes any record, by the general path.
+func (f *Follower) handle(rec *ringbuf.Record) error {
+	if !rec.Kind.HasTopic() {
+		f.reader.Advance()
+		m := f.message(message.Kind(rec.Kind), "")
+		if rec.Kind == ringbuf.Gap {
+			m.Lost = binary.LittleEndian.Uint64(rec.Data)
+		} else {
+			m.Source = 0
+		}
+		f.taps.deliverToAll(m)
+		return nil
+	}
+	rt, err := f.refresh(rec.Topic)
+	if errors.Is(err, ringbuf.ErrBusy) {
+		// With this record to build on, the table may not be needed.
+		f.reader.Remember()
+		rt, err = f.refresh(rec.Topic)
+	}
+	if err != nil && !errors.Is(err, ringbuf.ErrBusy) {
+		return err
+	}
+	if rec.Kind == ringbuf.SentState || rec.Kind == ringbuf.SentEvent {
+		return f.handleMarker(rt, rec)
+	}
+	f.reader.Advance()
+	links := f.routes.links(rt)
+	for i := range links {
+		l := &links[i]
+		if rec.Kind != ringbuf.Event {
+			if l.owed || rec.Pos <= l.pos {
+				continue // a snapshot covers it
+			}
+			l.pos, l.standing = rec.Pos, l.standing.after(rec)
+		}
+		f.claim(rt, l)
+		if rec.Kind == ringbuf.StatusChange {
+			f.sayStatus(rt, l, l.standing.status())
+		} else {
+			f.deliver(l, f.dataMessage(rt, rec, l.standing.status()))
+		}
+	}
+	rt.reconsider()
+	return nil
+}
+
+func (f *Follower) message(kind message.Kind, topic string) *message.Message {
+	f.other = f.blank
+	f.other.Kind, f.other.Topic = kind, topic
+	return &f.other
+}
+
+func (f *Follower) dataMessage(rt *route, rec *ringbuf.Record, s status) *message.Message {
+	m := f.message(message.Kind(rec.Kind), f.routes.name(rt))
+	m.Data, m.Seq, m.Time = rec.Data, rec.Seq, rec.Time
+	m.Status, m.Reason = s.status, s.reason
+	return m
+}
+
+func (f *Follower) sayStatus(rt *route, l *link, s status) {
+	m := f.message(message.StatusChange, f.routes.name(rt))
+	m.Status, m.Reason = s.status, s.reason
+	f.deliver(l, m)
+}
+
+func (f *Follower) deliver(l *link, m *message.Message) { f.taps.all[l.tap].Deliver(m) }

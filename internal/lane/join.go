@@ -1,0 +1,250 @@
+package lane
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/ringbuf"
+)
+
+// join is the walk over the table that joins new subscribers and heals lapped
+// ones. It runs between live messages, and a topic that ticks is refreshed out
+// of turn, so nothing is buffered. The walk goes round: when it has to start
+// again it does so from where it is, so every topic gets its turn.
+type join struct {
+	left   int  // topics still to visit
+	late   bool // the follower starts with a gap
+	recall bool // the reader must Recall before it reads state
+	gapped bool // see TakeGap
+	next   uint32
+	topics uint32
+	stalls int // tries at the next topic since the ring last had anything
+
+	lapEpoch uint32 // routes older than this may have missed records
+	lapPos   uint64 // where the reader went on after its last lap
+
+	states  stateReader
+	links   []link   // scratch
+	matches []uint32 // scratch
+}
+
+// maxStalls is far more than the updates that an idle writer can have queued.
+const maxStalls = 100_000
+
+// Joining reports whether snapshots are still to come.
+func (f *Follower) Joining() bool { return f.join.left > 0 || f.join.late }
+
+// TakeGap reports whether the follower has delivered a gap since the last call.
+// Its subscribers are then owed a synced once it is no longer joining.
+func (f *Follower) TakeGap() (gapped bool) {
+	gapped, f.join.gapped = f.join.gapped, false
+	return gapped
+}
+
+// Add starts delivering to s, from the follower's present place.
+func (f *Follower) Add(s *Subscriber) {
+	f.epoch++
+	from := f.reader.Pos()
+	f.taps.add(tap{s, f.epoch, from})
+	if from != 0 && f.ending.err == nil {
+		f.join.recall = true
+		f.restartWalk()
+	}
+}
+
+// Remove forgets s.
+func (f *Follower) Remove(s *Subscriber) {
+	f.epoch++
+	f.taps.remove(s)
+}
+
+func (f *Follower) restartWalk() {
+	f.join.topics = uint32(f.Topics())
+	f.join.left = int(f.join.topics)
+	f.ending.next = 0
+}
+
+// recover heals a lapped reader, and gives the lane up on any other error.
+func (f *Follower) recover(err error) {
+	var lost uint64
+	if errors.Is(err, ringbuf.ErrLapped) {
+		lost, err = f.reader.Heal()
+	}
+	f.join.late = false
+	if err != nil {
+		f.join.left = 0
+		f.ending = ending{reason: message.Disconnected, drained: true, err: err}
+		f.interrupt.Store(1)
+		return
+	}
+	f.epoch++
+	f.join.lapEpoch, f.join.lapPos, f.join.recall = f.epoch, f.reader.Pos(), false
+	f.restartWalk()
+	f.reader.Report()
+	f.sayGap(lost)
+}
+
+func (f *Follower) sayGap(lost uint64) {
+	f.join.gapped = true
+	f.interrupt.Store(1)
+	m := f.message(message.Gap, "")
+	m.Lost = lost
+	f.taps.deliverToAll(m)
+}
+
+func (f *Follower) walk() (n int) {
+	j := &f.join
+	var err error
+	if j.late {
+		err = ringbuf.ErrLapped
+	} else if j.recall {
+		j.recall, err = false, f.reader.Recall()
+	}
+	if err == nil {
+		_, err = f.reader.Peek() // no use walking if already lapped
+	}
+	for ; err == nil && j.left > 0 && n < pollBatch && f.interrupt.Load() == 0; n++ {
+		topic := j.next % j.topics
+		if _, err = f.refresh(topic); err == nil {
+			j.next, j.left, j.stalls = topic+1, j.left-1, 0
+		}
+	}
+	if errors.Is(err, ringbuf.ErrBusy) {
+		if f.reader.Ready() {
+			j.stalls = 0
+		}
+		if j.stalls++; j.stalls < maxStalls {
+			return n
+		}
+		err = stuck(j.next % j.topics)
+	}
+	if err != nil {
+		f.recover(err)
+		n++
+	}
+	return n
+}
+
+// refresh brings a topic's route up to date, and delivers the snapshots that
+// its links are owed. On ringbuf.ErrBusy they are still owed.
+func (f *Follower) refresh(topic uint32) (*route, error) {
+	if int(topic) >= len(f.routes.all) || f.routes.all[topic].epoch != f.epoch {
+		if err := f.rematch(topic); err != nil {
+			return nil, err
+		}
+	}
+	rt := &f.routes.all[topic]
+	if !rt.owed {
+		return rt, nil
+	}
+	records, st, err := f.join.states.read(f.reader, topic)
+	if err != nil {
+		return rt, err
+	}
+	links := f.routes.links(rt)
+	for i := range links {
+		if l := &links[i]; l.owed {
+			l.owed = false
+			f.handOver(rt, l, records, st, f.join.states.state.Pos)
+		}
+	}
+	rt.owed = false
+	rt.reconsider()
+	return rt, nil
+}
+
+func (f *Follower) rematch(topic uint32) error {
+	name, born, err := f.reader.Describe(topic)
+	if err != nil {
+		return err
+	}
+	j, rt := &f.join, f.routes.at(topic)
+	if rt.nameSize == 0 {
+		f.routes.setName(rt, name)
+	}
+	bornBefore := func(pos uint64) bool { return born != 0 && born < pos }
+	missed := rt.epoch < j.lapEpoch && bornBefore(j.lapPos)
+
+	j.links = j.links[:0]
+	for _, l := range f.routes.links(rt) {
+		if f.attached(rt, &l) {
+			l.owed = l.owed || missed
+			j.links = append(j.links, l)
+		}
+	}
+	j.matches = f.taps.appendMatches(j.matches[:0], f.routes.name(rt), rt.epoch)
+	for _, i := range j.matches {
+		j.links = append(j.links, link{tap: i, owed: missed || bornBefore(f.taps.all[i].from)})
+	}
+	f.routes.setLinks(rt, j.links)
+	rt.epoch = f.epoch
+	rt.owed = slices.ContainsFunc(j.links, func(l link) bool { return l.owed })
+	rt.reconsider()
+	return nil
+}
+
+// attached reports whether a link's tap is still the one that it was made for.
+func (f *Follower) attached(rt *route, l *link) bool {
+	t := &f.taps.all[l.tap]
+	return t.Subscriber != nil && t.epoch <= rt.epoch
+}
+
+// handOver gives one link a topic's state as of pos, if that is news to it.
+func (f *Follower) handOver(rt *route, l *link, records []ringbuf.Record, st standing, pos uint64) {
+	known := l.seen
+	f.claim(rt, l)
+	if pos <= l.pos {
+		return
+	}
+	told := l.standing
+	l.standing = st
+	// With no image there is nothing to cover the records up to pos, and one
+	// of them may be an image that was sent, so they are not skipped.
+	if !st.orphans {
+		l.pos = pos
+	}
+	s := st.status()
+	if f.ending.reason != 0 && s.status == message.Live {
+		s = status{message.Stale, f.ending.reason}
+	}
+	for i := range records {
+		m := f.dataMessage(rt, &records[i], s)
+		m.Snapshot = true
+		f.deliver(l, m)
+		told = standing{}
+	}
+	if st == told || st.code == ringbuf.Deleted && !known && !f.named(rt, l) {
+		return
+	}
+	if st.orphans && st.code != ringbuf.Live {
+		f.sayStatus(rt, l, statuses[ringbuf.NoImage])
+	}
+	f.sayStatus(rt, l, st.status())
+}
+
+// named reports whether a link's subscriber asked for its topic by name.
+func (f *Follower) named(rt *route, l *link) bool {
+	names, _ := f.taps.all[l.tap].Patterns.Names()
+	return slices.Contains(names, f.routes.name(rt))
+}
+
+func (f *Follower) claim(rt *route, l *link) {
+	if s := f.taps.all[l.tap].Subscriber; !l.seen && s.Collecting {
+		s.Claimed = append(s.Claimed, f.routes.name(rt))
+	}
+	l.seen = true
+}
+
+// ClaimAgain adds every topic seen so far to the subscribers that are collecting.
+func (f *Follower) ClaimAgain() {
+	for topic := range f.routes.all {
+		rt := &f.routes.all[topic]
+		for _, l := range f.routes.links(rt) {
+			if l.seen && f.attached(rt, &l) {
+				l.seen = false // in a copy
+				f.claim(rt, &l)
+			}
+		}
+	}
+}

@@ -1,0 +1,127 @@
+package lane
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/ringbuf"
+	"github.com/tickbus/tickbus/shm"
+)
+
+// Mapping is another process's lane, mapped read-only. Its methods may be
+// called concurrently, until Close.
+type Mapping struct {
+	*ringbuf.Lane
+	resources
+}
+
+type resources struct {
+	memory, readers *shm.Memory
+	lifeline        shm.Lifeline
+}
+
+// FileCount is the number of descriptors that make a lane.
+const FileCount = 3
+
+// Map checks and maps a lane. It takes the files over, even if it fails.
+func Map(files []*os.File) (*Mapping, error) {
+	if len(files) != FileCount {
+		shm.CloseAll(files)
+		return nil, fmt.Errorf("%d of a lane's %d descriptors arrived; the receiver may have run out (see ulimit -n)", len(files), FileCount)
+	}
+	m := &Mapping{}
+	var err, readersErr error
+	m.memory, err = shm.Open(files[0], shm.OneWriter)
+	m.readers, readersErr = shm.Open(files[1], shm.AllWrite)
+	m.lifeline = shm.Lifeline{File: files[2]}
+	if err = errors.Join(err, readersErr, m.lifeline.Check()); err == nil {
+		m.Lane, err = ringbuf.Open(m.memory.Bytes, m.readers.Bytes)
+	}
+	if err != nil {
+		m.release()
+		return nil, err
+	}
+	return m, nil
+}
+
+// Gone returns why the writer is gone, or 0 while it lives.
+func (m *Mapping) Gone() message.Reason {
+	// In this order, a writer that closes between the two looks is not taken for dead.
+	hungUp := m.lifeline.HungUp()
+	switch {
+	case m.Ended():
+		return message.Ended
+	case hungUp:
+		return message.Died
+	}
+	return 0
+}
+
+// AwaitGone returns true once the writer is gone, or false after Close. It
+// touches no mapped memory, so it may run beside Close.
+func (m *Mapping) AwaitGone() bool { return m.lifeline.Wait() }
+
+// Admit locks a free slot, and returns the descriptors that hold it. If holds is
+// set, a lossless writer waits for that reader from now on.
+func (m *Mapping) Admit(holds bool) (slot int, files []*os.File, err error) {
+	readers, err := shm.Reopen(m.readers.File)
+	if err != nil {
+		return 0, nil, err
+	}
+	if slot, err = m.lockFreeSlot(readers); err == nil {
+		files, err = shm.Dup(m.memory.File, m.lifeline.File)
+	}
+	if err != nil {
+		return 0, nil, errors.Join(err, readers.Close())
+	}
+	m.Slot(slot).Reset(holds && m.Layout().Lossless)
+	return slot, []*os.File{files[0], readers, files[1]}, nil
+}
+
+func (m *Mapping) lockFreeSlot(readers *os.File) (int, error) {
+	for slot := range m.Layout().MaxReaders {
+		if free, err := shm.TryLock(readers, slot); free || err != nil {
+			return slot, err
+		}
+	}
+	return 0, message.Errorf(message.ErrLimit, "the publisher has reached its limit of %d readers; raise it with --max-readers (client.MaxReaders)", m.Layout().MaxReaders)
+}
+
+// Counters is what a lane's writer reports.
+type Counters struct {
+	Lossless  bool
+	Seq       uint64
+	Topics    int
+	BlockedOn int // a slot, or -1
+}
+
+// Counters returns what the writer has reported.
+func (m *Mapping) Counters() Counters {
+	return Counters{m.Layout().Lossless, m.Seq(), m.Topics(), m.BlockedOn()}
+}
+
+// Progress returns what the reader in a slot has reported, if there is such a slot.
+func (m *Mapping) Progress(slot int) (seq, gaps, lost uint64, ok bool) {
+	if slot < 0 || slot >= m.Layout().MaxReaders {
+		return 0, 0, 0, false
+	}
+	seq, gaps, lost = m.Slot(slot).Progress()
+	return seq, gaps, lost, true
+}
+
+// Close unmaps the lane.
+func (m *Mapping) Close() { m.release() }
+
+// release ignores errors: there is no unwritten data, and nothing to do about them.
+func (r resources) release() {
+	for _, m := range []*shm.Memory{r.memory, r.readers} {
+		if m != nil {
+			_ = m.Close()
+		}
+	}
+	if r.lifeline.File != nil {
+		_ = r.lifeline.File.Close()
+	}
+}

@@ -1,0 +1,79 @@
+package lane
+
+import (
+	"slices"
+	"strings"
+)
+
+// route is who gets one topic. It is 32 bytes and holds no pointer, since a
+// follower has one for each topic of its lane.
+type route struct {
+	one [1]link // the link, if there is exactly one
+	// epoch is the follower's when the links were last matched. A route of an
+	// earlier epoch may lack a link, or have one whose tap has gone.
+	epoch    uint32
+	name     uint32 // offset in routes.names
+	many     uint32 // 1 + index in routes.many, once there have been several links
+	nameSize uint8
+	count    uint8 // of links, counting no higher than 2
+	direct   bool  // there is one link, and a message needs no more than delivering
+	owed     bool  // a link is owed a snapshot
+}
+
+// link is one subscriber's place in one topic.
+type link struct {
+	pos      uint64 // its state includes the records up to here
+	tap      uint32
+	standing standing
+	seen     bool // it knows that this source has the topic
+	owed     bool // it may have missed a change
+}
+
+// routes is indexed by topic id.
+type routes struct {
+	all  []route
+	many [][]link
+	// names holds copies, since a handler may keep a topic's name for longer
+	// than the lane is mapped. Growing it leaves earlier strings valid.
+	names strings.Builder
+}
+
+func (rs *routes) at(topic uint32) *route {
+	if missing := int(topic) + 1 - len(rs.all); missing > 0 {
+		rs.all = slices.Grow(rs.all, missing)[:topic+1]
+	}
+	return &rs.all[topic]
+}
+
+func (rs *routes) name(rt *route) string {
+	return rs.names.String()[rt.name : int(rt.name)+int(rt.nameSize)]
+}
+
+func (rs *routes) setName(rt *route, name []byte) {
+	rt.name, rt.nameSize = uint32(rs.names.Len()), uint8(len(name))
+	rs.names.Write(name)
+}
+
+func (rs *routes) links(rt *route) []link {
+	if rt.count < 2 {
+		return rt.one[:rt.count]
+	}
+	return rs.many[rt.many-1]
+}
+
+func (rs *routes) setLinks(rt *route, links []link) {
+	if rt.count = uint8(min(len(links), 2)); rt.count < 2 {
+		copy(rt.one[:], links)
+		return
+	}
+	if rt.many == 0 {
+		rs.many = append(rs.many, nil)
+		rt.many = uint32(len(rs.many))
+	}
+	rs.many[rt.many-1] = append(rs.many[rt.many-1][:0], links...)
+}
+
+func (rt *route) reconsider() {
+	l := &rt.one[0]
+	rt.direct = rt.count == 1 && l.seen && !l.owed && l.standing == standing{}
+}

@@ -1,0 +1,132 @@
+package lane
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/ringbuf"
+)
+
+// sends holds what a publisher sent to this session through the distributor,
+// until the follower reaches each one's marker in the ring. That keeps a
+// publisher's sends in order with what it publishes.
+type sends struct {
+	address uint64
+	queue   []send // by ticket
+	size    int    // bytes queued
+	// since is when the follower reached a marker whose send had not arrived.
+	since time.Time
+	// givenUp is set once a wait has timed out, until any send arrives, so that
+	// a run of missing sends costs one wait.
+	givenUp bool
+}
+
+type send struct {
+	ticket  uint64
+	message *message.Message
+}
+
+const (
+	markerSize = 16 // address, ticket
+	// sendWait is how long a lane is held at a marker. The distributor queued the
+	// send before the marker was committed, so only its death makes one late.
+	sendWait = time.Second
+
+	// MaxSendBytes bounds the sends that wait for a session, in each place where
+	// they can; each counts as its body and SendOverhead. Further ones become gaps.
+	MaxSendBytes = 64 << 20
+	SendOverhead = 256
+)
+
+var errAwaitingSend = errors.New("the marker's send has not arrived")
+
+// Marker returns the kind and body of the record that stands for a send.
+func Marker(kind message.Kind, address, ticket uint64) (ringbuf.Kind, []byte) {
+	body := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, address), ticket)
+	if kind == message.Event {
+		return ringbuf.SentEvent, body
+	}
+	return ringbuf.SentState, body
+}
+
+// QueueSend keeps m until the follower reaches the marker with its ticket.
+func (f *Follower) QueueSend(ticket uint64, m *message.Message) {
+	s := &f.sends
+	s.since, s.givenUp = time.Time{}, false
+	s.queue = append(s.queue, send{ticket, m})
+	// The oldest go first: their markers may have been lost in a gap.
+	for s.size += len(m.Data) + SendOverhead; s.size > MaxSendBytes; {
+		s.pop()
+	}
+}
+
+func (s *sends) pop() send {
+	first := s.queue[0]
+	s.queue[0], s.queue = send{}, s.queue[1:]
+	s.size -= len(first.message.Data) + SendOverhead
+	return first
+}
+
+// waiting reports whether the follower is held at a marker.
+func (s *sends) waiting() bool { return !s.since.IsZero() && time.Since(s.since) < sendWait }
+
+// take returns the send with a ticket, or nil if it will never come.
+func (s *sends) take(ticket uint64) (*message.Message, error) {
+	for len(s.queue) > 0 && s.queue[0].ticket <= ticket {
+		if first := s.pop(); first.ticket == ticket {
+			return first.message, nil
+		}
+	}
+	if len(s.queue) == 0 && !s.givenUp {
+		if s.since.IsZero() {
+			s.since = time.Now()
+		}
+		if s.waiting() {
+			return nil, errAwaitingSend
+		}
+		s.since, s.givenUp = time.Time{}, true
+	}
+	return nil, nil
+}
+
+func (f *Follower) handleMarker(rt *route, rec *ringbuf.Record) error {
+	if len(rec.Data) != markerSize {
+		return fmt.Errorf("%w: a send marker of %d bytes", ringbuf.ErrCorrupt, len(rec.Data))
+	}
+	if binary.LittleEndian.Uint64(rec.Data) != f.sends.address {
+		f.reader.Advance()
+		return nil
+	}
+	sent, err := f.sends.take(binary.LittleEndian.Uint64(rec.Data[8:]))
+	if err != nil {
+		return err
+	}
+	f.reader.Advance()
+	if sent == nil {
+		f.sayGap(1)
+	}
+	links := f.routes.links(rt)
+	for i := range links {
+		l := &links[i]
+		f.claim(rt, l)
+		switch {
+		case sent != nil:
+			if sent.Kind == message.Image {
+				// Even if a snapshot was ahead: the deltas after the marker
+				// are the ones that apply to this image.
+				l.pos, l.standing, l.owed = rec.Pos, standing{}, false
+			}
+			s := l.standing.status()
+			sent.Codec, sent.Status, sent.Reason = f.blank.Codec, s.status, s.reason
+			f.deliver(l, sent)
+		case rec.Kind == ringbuf.SentState:
+			l.standing = standing{orphans: true}
+			f.sayStatus(rt, l, l.standing.status())
+		}
+	}
+	rt.reconsider()
+	return nil
+}

@@ -1,0 +1,89 @@
+package lane
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/ringbuf"
+)
+
+// stateReader reads topics' states, folded where the codec folds.
+type stateReader struct {
+	folder ringbuf.Folder
+	state  ringbuf.State
+	deltas [][]byte // scratch
+	folded []byte   // scratch
+}
+
+// read returns a topic's image and deltas, valid until the ring reader moves or
+// read is called again.
+func (sr *stateReader) read(r *ringbuf.Reader, topic uint32) ([]ringbuf.Record, standing, error) {
+	if err := r.ReadState(topic, &sr.state); err != nil {
+		return nil, standing{}, err
+	}
+	records, st := sr.state.Records, standingOf(&sr.state)
+	if len(records) < 2 || sr.folder == nil {
+		return records, st, nil
+	}
+	sr.deltas = sr.deltas[:0]
+	for i := range records[1:] {
+		sr.deltas = append(sr.deltas, records[1+i].Data)
+	}
+	image, err := sr.folder.Fold(sr.folded[:0], records[0].Data, sr.deltas)
+	if err != nil {
+		// The writer learns of it when it comes to fold the same deltas.
+		st.orphans = true
+		return nil, st, nil
+	}
+	sr.folded = image
+	last := records[len(records)-1:]
+	last[0].Kind, last[0].Data = ringbuf.Image, image
+	return last, st, nil
+}
+
+// Final is a topic's state once its writer is gone.
+type Final struct {
+	Topic string
+	// Status is Deleted, NoImage, or else Live.
+	Status message.Status
+	// Records is the image and any deltas that did not fold. It is empty if
+	// the topic has none, and valid only during the call that it is passed to.
+	Records []ringbuf.Record
+}
+
+// ReadFinal passes each topic that has or had state to keep, and returns the
+// seq of the last message. The writer must be gone.
+func (m *Mapping) ReadFinal(folder ringbuf.Folder, keep func(Final)) (uint64, error) {
+	r := m.NewFinalReader()
+	if err := r.Join(); err != nil {
+		return 0, err
+	}
+	sr := stateReader{folder: folder}
+	for topic := range uint32(m.Topics()) {
+		name, _, err := r.Describe(topic)
+		if err != nil {
+			return r.Passed(), err
+		}
+		records, st, err := sr.read(r, topic)
+		if errors.Is(err, ringbuf.ErrBusy) {
+			err = stuck(topic)
+		}
+		if err != nil {
+			return r.Passed(), err
+		}
+		switch {
+		case st.code == ringbuf.Deleted:
+			keep(Final{Topic: string(name), Status: message.Deleted})
+		case st.orphans:
+			keep(Final{Topic: string(name), Status: message.NoImage})
+		case len(records) > 0:
+			keep(Final{Topic: string(name), Records: records})
+		}
+	}
+	return r.Passed(), nil
+}
+
+func stuck(topic uint32) error {
+	return fmt.Errorf("%w: topic %d is being changed by a record that is not in the ring", ringbuf.ErrCorrupt, topic)
+}

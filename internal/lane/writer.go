@@ -1,0 +1,131 @@
+package lane
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/tickbus/tickbus/ringbuf"
+	"github.com/tickbus/tickbus/shm"
+)
+
+// Writer is a publisher's lane.
+type Writer struct {
+	*ringbuf.Writer
+	resources
+	alive *os.File // the lifeline's write end
+
+	wait     context.Context // nil: never wait for room
+	probedAt time.Time
+}
+
+var (
+	// ErrBackPressure means that a lossless lane has no room now.
+	ErrBackPressure = errors.New("the slowest subscriber is a whole ring behind")
+	// ErrEnded means that the lane was ended while its writer waited for room.
+	ErrEnded = errors.New("the lane has ended")
+)
+
+// probeEvery bounds how long a dead reader holds a lossless writer back, and
+// how late a waiting writer sees that it was cancelled.
+const probeEvery = 5 * time.Millisecond
+
+// Create makes a lane. If it is lossless, publishing waits for room until wait
+// ends, or with a nil wait returns ErrBackPressure.
+func Create(layout ringbuf.Layout, folder ringbuf.Folder, wait context.Context) (*Writer, error) {
+	w := &Writer{wait: wait}
+	if err := w.create(layout, folder); err != nil {
+		w.Close()
+		return nil, err
+	}
+	// End cannot unmap under a goroutine that may be publishing.
+	runtime.AddCleanup(w, resources.release, w.resources)
+	return w, nil
+}
+
+func (w *Writer) create(layout ringbuf.Layout, folder ringbuf.Folder) (err error) {
+	if w.memory, err = shm.Create("tickbus-lane", layout.LaneSize(), shm.OneWriter); err != nil {
+		return err
+	}
+	if w.readers, err = shm.Create("tickbus-readers", layout.ReaderTableSize(), shm.AllWrite); err != nil {
+		return err
+	}
+	if w.lifeline, w.alive, err = shm.NewLifeline(); err != nil {
+		return err
+	}
+	if err := errors.Join(w.readers.Allocate(0, layout.ReaderTableSize()), host{w}.Allocate(0, layout.WindowEnd())); err != nil {
+		return err
+	}
+	w.Writer, err = ringbuf.NewWriter(layout, w.memory.Bytes, w.readers.Bytes, host{w}, folder)
+	return err
+}
+
+// Files returns new descriptors of the lane, for Map.
+func (w *Writer) Files() ([]*os.File, error) {
+	return shm.Dup(w.memory.File, w.readers.File, w.lifeline.File)
+}
+
+// End tells readers that the writer has closed. Any goroutine may call it
+// before Close; the memory stays mapped until Close, or until w is garbage.
+func (w *Writer) End() {
+	w.Writer.End()
+	_ = w.alive.Close() // a second End finds it closed
+}
+
+// Close frees the lane. Without an End before it, readers see a death.
+func (w *Writer) Close() {
+	if w.alive != nil {
+		_ = w.alive.Close()
+	}
+	w.release()
+}
+
+// host keeps ringbuf.Host out of Writer's own methods.
+type host struct{ w *Writer }
+
+func (h host) Wake(word *uint32) { shm.Wake(word) }
+
+func (h host) Allocate(offset, size int) error {
+	if err := h.w.memory.Allocate(offset, size); err != nil {
+		return err
+	}
+	h.w.memory.Prefault(offset, size, true)
+	return nil
+}
+
+func (h host) AwaitRoom(slot int) error {
+	w := h.w
+	if w.clearIfDead(slot) {
+		return nil
+	}
+	switch {
+	case w.wait == nil:
+		return ErrBackPressure
+	case w.Ended():
+		return ErrEnded
+	case w.wait.Err() != nil:
+		return w.wait.Err()
+	}
+	bell := w.RoomBell()
+	if armed := bell.Arm(); w.Blocker() >= 0 {
+		shm.Wait(bell.Word, armed, probeEvery)
+	}
+	return nil
+}
+
+// clearIfDead frees a slot whose lock the kernel has dropped. Holding the lock
+// meanwhile keeps the distributor from giving the slot to a new reader.
+func (w *Writer) clearIfDead(slot int) bool {
+	if time.Since(w.probedAt) < probeEvery {
+		return false
+	}
+	if dead, _ := shm.TryLock(w.readers.File, slot); !dead {
+		w.probedAt = time.Now()
+		return false
+	}
+	w.Slot(slot).Reset(false)
+	_ = shm.Unlock(w.readers.File, slot) // at worst the slot is never used again
+	return true
+}

@@ -1,0 +1,65 @@
+package wire
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// maxPath is the room in a sockaddr_un.
+const maxPath = 107
+
+// SocketPaths returns the sockets that an address names, in the order to try
+// them. The empty address is TICKBUS_ADDR, or else the user's default socket.
+func SocketPaths(address string) ([]string, error) {
+	if address == "" {
+		address = os.Getenv("TICKBUS_ADDR")
+	}
+	paths := strings.Split(address, ",")
+	if address == "" {
+		path, err := defaultSocket()
+		if err != nil {
+			return nil, err
+		}
+		paths = []string{path}
+	}
+	for _, path := range paths {
+		switch {
+		case path == "" || strings.Contains(path, "://") || path[0] == '@':
+			// An abstract socket has no permissions, so anyone could use it.
+			return nil, message.Errorf(message.ErrInvalid, "bus address %q: it must be the path of a Unix socket", path)
+		case len(path) > maxPath:
+			return nil, message.Errorf(message.ErrInvalid, "bus address %q: a path of %d bytes is over the limit of %d for a Unix socket", path, len(path), maxPath)
+		}
+	}
+	return paths, nil
+}
+
+// defaultSocket makes the user's directory if need be. Clients check it too,
+// since in a shared /tmp someone else could have put a bus of their own there.
+func defaultSocket() (string, error) {
+	dir := filepath.Join(os.TempDir(), fmt.Sprintf("tickbus-%d", os.Geteuid()))
+	if runtime := os.Getenv("XDG_RUNTIME_DIR"); isPrivate(runtime) {
+		dir = filepath.Join(runtime, "tickbus")
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil && !os.IsExist(err) {
+		return "", fmt.Errorf("making the default socket's directory: %w", err)
+	}
+	if !isPrivate(dir) {
+		return "", fmt.Errorf("%s must be a directory of your own with mode 0700; mend it, or name another socket with --bus", dir)
+	}
+	return filepath.Join(dir, "bus.sock"), nil
+}
+
+func isPrivate(dir string) bool {
+	info, err := os.Lstat(dir)
+	if err != nil || !info.IsDir() || info.Mode().Perm()&0o077 != 0 {
+		return false
+	}
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == os.Geteuid()
+}

@@ -1,0 +1,97 @@
+// Package wire is the protocol between clients and the distributor, which
+// docs/protocol.md specifies. A [Conn] has one goroutine that receives, and any
+// number that post to its bounded queue.
+package wire
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"reflect"
+)
+
+// Version is the one protocol version that this build speaks.
+const Version = 1
+
+// Frame is one unit of the protocol.
+type Frame struct {
+	// ID pairs a reply with its request. It is 0 on a frame that the
+	// distributor pushes, and on a request that wants no reply.
+	ID   uint32
+	Body Body
+	// Files belong to whoever holds the frame.
+	Files []*os.File
+}
+
+// Body is any of this package's frame types.
+type Body interface {
+	// fields passes each field to c, in wire order.
+	fields(c *coder)
+}
+
+// The header is: body size u32, type u8, descriptor count u8, zero u16, id u32.
+const headerSize = 12
+
+// Largest frame bodies, in bytes.
+const (
+	MaxHello   = 4 << 10
+	MaxRequest = 2 << 20
+	MaxReply   = 512 << 20 // one last value can be as large as a message and its deltas
+	// MaxSend is the largest body of a send.
+	MaxSend = 1 << 20
+)
+
+var bodies = map[uint8]Body{
+	1: &Hello{}, 2: &Welcome{}, 3: &OK{}, 4: &Error{},
+	16: &Publish{}, 17: &Watch{}, 18: &Unwatch{}, 19: &Subscribe{}, 20: &Unsubscribe{},
+	21: &Adopt{}, 22: &GetLastValues{}, 23: &Delete{}, 24: &Notify{}, 25: &Unnotify{},
+	26: &Send{}, 27: &GetStatus{}, 28: &Ping{},
+	64: &Watching{}, 65: &LastValues{}, 66: &Deleted{}, 67: &Sent{}, 68: &Status{},
+	128: &Offer{}, 129: &Missed{}, 130: &Notice{}, 131: &Delivery{},
+}
+
+var typeOf = func() map[reflect.Type]uint8 {
+	types := map[reflect.Type]uint8{}
+	for n, body := range bodies {
+		types[reflect.TypeOf(body)] = n
+	}
+	return types
+}()
+
+// Unknown stands for a frame of a type that this build does not have.
+type Unknown struct{ Type uint8 }
+
+func (*Unknown) fields(*coder) {}
+
+// Name returns the name of a frame type, for errors.
+func Name(b Body) string {
+	if u, ok := b.(*Unknown); ok {
+		return fmt.Sprintf("type %d", u.Type)
+	}
+	return reflect.TypeOf(b).Elem().Name()
+}
+
+// Encode returns a frame's bytes.
+func Encode(f Frame) []byte {
+	c := coder{buf: make([]byte, headerSize, 128)}
+	f.Body.fields(&c)
+	binary.LittleEndian.PutUint32(c.buf, uint32(len(c.buf)-headerSize))
+	c.buf[4], c.buf[5] = typeOf[reflect.TypeOf(f.Body)], uint8(len(f.Files))
+	binary.LittleEndian.PutUint32(c.buf[8:], f.ID)
+	return c.buf
+}
+
+// decode parses a body, whose byte fields then share buf. Bytes past the last
+// known field are ignored, which is how later releases add fields.
+func decode(frameType uint8, buf []byte) (Body, error) {
+	prototype, ok := bodies[frameType]
+	if !ok {
+		return &Unknown{frameType}, nil
+	}
+	body := reflect.New(reflect.TypeOf(prototype).Elem()).Interface().(Body)
+	c := coder{buf: buf, decoding: true}
+	if body.fields(&c); c.short {
+		return nil, Errorf(Malformed, "a %s frame of %d bytes is cut short in the field at byte %d", Name(body), len(buf), c.at)
+	}
+	return body, nil
+}

@@ -1,0 +1,74 @@
+package wire
+
+import "github.com/tickbus/tickbus/internal/message"
+
+// Offer gives a watch a lane, and carries descriptors that hold its slot.
+type Offer struct {
+	Watch   uint64
+	Source  message.Source
+	Serial  uint64 // the order in which lanes were registered
+	Codec   message.Codec
+	Slot    uint32
+	Start   uint8 // a lane.Start
+	Refusal Error // if its Code is not 0, why there are no descriptors
+}
+
+func (b *Offer) fields(c *coder) {
+	u64(c, &b.Watch)
+	u64(c, &b.Source)
+	u64(c, &b.Serial)
+	u8(c, &b.Codec)
+	u32(c, &b.Slot)
+	u8(c, &b.Start)
+	b.Refusal.fields(c)
+}
+
+// Missed tells a watch of sources that came and went without being offered to it.
+type Missed struct {
+	Watch   uint64
+	Sources []MissedSource
+}
+
+func (b *Missed) fields(c *coder) {
+	u64(c, &b.Watch)
+	list(c, &b.Sources, func(c *coder, item *MissedSource) { item.fields(c) })
+}
+
+// MissedSource is one of them. Source 0 stands for all that are too old to list.
+type MissedSource struct {
+	Source   message.Source
+	Messages uint64
+}
+
+func (b *MissedSource) fields(c *coder) {
+	u64(c, &b.Source)
+	u64(c, &b.Messages)
+}
+
+// Notice tells a notifier that a subscription has come or gone.
+type Notice struct {
+	Notifier     uint64
+	Client       string
+	Subscription uint64
+	Pattern      string
+	Add          bool
+}
+
+func (b *Notice) fields(c *coder) {
+	u64(c, &b.Notifier)
+	text(c, &b.Client)
+	u64(c, &b.Subscription)
+	text(c, &b.Pattern)
+	flag(c, &b.Add)
+}
+
+// Delivery brings a send to a watch.
+type Delivery struct {
+	Watch  uint64
+	Parcel Parcel
+}
+
+func (b *Delivery) fields(c *coder) {
+	u64(c, &b.Watch)
+	b.Parcel.fields(c)
+}

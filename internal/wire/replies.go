@@ -1,0 +1,97 @@
+package wire
+
+import "github.com/tickbus/tickbus/internal/message"
+
+// OK is the reply to a request that returns nothing.
+type OK struct{}
+
+func (*OK) fields(*coder) {}
+
+// Welcome is the reply to Hello.
+type Welcome struct {
+	Version  uint16
+	Instance uint64 // random, and new with each run of a distributor
+}
+
+func (b *Welcome) fields(c *coder) {
+	u16(c, &b.Version)
+	u64(c, &b.Instance)
+}
+
+// Watching is the reply to Watch.
+type Watching struct {
+	Serial uint64 // of the newest lane on the bus
+}
+
+func (b *Watching) fields(c *coder) {
+	u64(c, &b.Serial)
+}
+
+// LastValues is the reply to GetLastValues. A topic that changes meanwhile may
+// come again on a later page.
+type LastValues struct {
+	Values []LastValue
+	Next   uint64 // 0 on the last page
+}
+
+func (b *LastValues) fields(c *coder) {
+	list(c, &b.Values, func(c *coder, item *LastValue) { item.fields(c) })
+	u64(c, &b.Next)
+}
+
+// LastValue is a topic's state when its publisher went.
+type LastValue struct {
+	Topic  string
+	Source message.Source
+	Codec  message.Codec
+	Reason message.Reason
+	Parts  []Part // the image and unfolded deltas; none means no-image
+}
+
+func (b *LastValue) fields(c *coder) {
+	text(c, &b.Topic)
+	u64(c, &b.Source)
+	u8(c, &b.Codec)
+	u8(c, &b.Reason)
+	list(c, &b.Parts, func(c *coder, item *Part) { item.fields(c) })
+}
+
+// Part is an image or a delta of a LastValue.
+type Part struct {
+	Seq  uint64
+	Time int64
+	Data []byte
+}
+
+func (b *Part) fields(c *coder) {
+	u64(c, &b.Seq)
+	u64(c, &b.Time)
+	blob(c, &b.Data)
+}
+
+// Deleted is the reply to Delete.
+type Deleted struct {
+	Count uint64
+}
+
+func (b *Deleted) fields(c *coder) {
+	u64(c, &b.Count)
+}
+
+// Sent is the reply to Send.
+type Sent struct {
+	Watches []uint64 // those that got it; each needs a marker
+}
+
+func (b *Sent) fields(c *coder) {
+	list(c, &b.Watches, u64)
+}
+
+// Status is the reply to GetStatus.
+type Status struct {
+	JSON []byte // a BusStatus
+}
+
+func (b *Status) fields(c *coder) {
+	blob(c, &b.JSON)
+}

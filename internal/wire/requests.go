@@ -1,0 +1,223 @@
+package wire
+
+import (
+	"cmp"
+
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// Magic opens every Hello.
+const Magic = 0x007375626b636974 // "tickbus\0"
+
+// Hello is a connection's first frame. The reply is Welcome.
+type Hello struct {
+	Magic      uint64
+	MinVersion uint16
+	MaxVersion uint16
+	Secret     []byte // the client's id is a hash of it
+	Name       string
+}
+
+func (b *Hello) fields(c *coder) {
+	u64(c, &b.Magic)
+	u16(c, &b.MinVersion)
+	u16(c, &b.MaxVersion)
+	blob(c, &b.Secret)
+	text(c, &b.Name)
+}
+
+// Publish registers a lane, and carries its descriptors. The reply comes once
+// every watch of the feed has been given a slot.
+type Publish struct {
+	Feed    string
+	Source  message.Source
+	Codec   message.Codec
+	Resumed bool // the lane has been registered before
+}
+
+func (b *Publish) fields(c *coder) {
+	text(c, &b.Feed)
+	u64(c, &b.Source)
+	u8(c, &b.Codec)
+	flag(c, &b.Resumed)
+}
+
+// Watch asks for a feed's lanes, present and future, for one session. The
+// reply is Watching, after an Offer for each present one.
+type Watch struct {
+	Watch    uint64 // chosen by the client, at random
+	Feed     string
+	Observer bool
+	Instance uint64 // of the distributor that last had this watch, or 0
+	Serial   uint64 // the highest that the watch had from that distributor
+	Held     []Held
+}
+
+func (b *Watch) fields(c *coder) {
+	u64(c, &b.Watch)
+	text(c, &b.Feed)
+	flag(c, &b.Observer)
+	u64(c, &b.Instance)
+	u64(c, &b.Serial)
+	list(c, &b.Held, func(c *coder, item *Held) { item.fields(c) })
+}
+
+// Held is a source that a watch follows, or has finished with.
+type Held struct {
+	Source message.Source
+	Slot   uint32
+}
+
+func (b *Held) fields(c *coder) {
+	u64(c, &b.Source)
+	u32(c, &b.Slot)
+}
+
+// Unwatch ends a watch and its subscriptions.
+type Unwatch struct {
+	Watch uint64
+}
+
+func (b *Unwatch) fields(c *coder) {
+	u64(c, &b.Watch)
+}
+
+// Subscribe announces a subscription that is already in place in its session.
+type Subscribe struct {
+	Watch        uint64
+	Subscription uint64 // unique among the client's
+	Patterns     []string
+}
+
+func (b *Subscribe) fields(c *coder) {
+	u64(c, &b.Watch)
+	u64(c, &b.Subscription)
+	list(c, &b.Patterns, text)
+}
+
+// Unsubscribe ends a subscription.
+type Unsubscribe struct {
+	Watch        uint64
+	Subscription uint64
+}
+
+func (b *Unsubscribe) fields(c *coder) {
+	u64(c, &b.Watch)
+	u64(c, &b.Subscription)
+}
+
+// Adopt says that a session's loop has taken up an offered lane.
+type Adopt struct {
+	Watch  uint64
+	Source message.Source
+}
+
+func (b *Adopt) fields(c *coder) {
+	u64(c, &b.Watch)
+	u64(c, &b.Source)
+}
+
+// GetLastValues asks for a page of last values. The reply is LastValues.
+type GetLastValues struct {
+	Feed     string
+	Patterns []string
+	After    uint64 // the page before's Next, or 0
+}
+
+func (b *GetLastValues) fields(c *coder) {
+	text(c, &b.Feed)
+	list(c, &b.Patterns, text)
+	u64(c, &b.After)
+}
+
+// Delete drops last values. The reply is Deleted.
+type Delete struct {
+	Feed     string
+	Patterns []string
+}
+
+func (b *Delete) fields(c *coder) {
+	text(c, &b.Feed)
+	list(c, &b.Patterns, text)
+}
+
+// Notify asks for a Notice of each subscription to a feed, present and future.
+type Notify struct {
+	Notifier uint64 // chosen by the client
+	Feed     string
+}
+
+func (b *Notify) fields(c *coder) {
+	u64(c, &b.Notifier)
+	text(c, &b.Feed)
+}
+
+// Unnotify ends a Notify.
+type Unnotify struct {
+	Notifier uint64
+}
+
+func (b *Unnotify) fields(c *coder) {
+	u64(c, &b.Notifier)
+}
+
+// Send sends a message to one client. The reply is Sent.
+type Send struct {
+	Client string
+	Feed   string
+	Parcel Parcel
+}
+
+func (b *Send) fields(c *coder) {
+	text(c, &b.Client)
+	text(c, &b.Feed)
+	b.Parcel.fields(c)
+}
+
+// Parcel is the message in a Send or a Delivery.
+type Parcel struct {
+	Topic  string
+	Kind   message.Kind
+	Time   int64
+	Source message.Source // 0 if no marker will follow
+	Ticket uint64         // counts the source's sends
+	Data   []byte
+}
+
+func (b *Parcel) fields(c *coder) {
+	text(c, &b.Topic)
+	u8(c, &b.Kind)
+	u64(c, &b.Time)
+	u64(c, &b.Source)
+	u64(c, &b.Ticket)
+	blob(c, &b.Data)
+}
+
+// GetStatus asks how the bus stands. The reply is Status.
+type GetStatus struct {
+	Feed string // empty for all
+}
+
+func (b *GetStatus) fields(c *coder) {
+	text(c, &b.Feed)
+}
+
+// Check refuses a send that the distributor would not pass on.
+func (b *Send) Check() error {
+	p := &b.Parcel
+	switch {
+	case !p.Kind.HasData():
+		return Errorf(Invalid, "kind %q is not image, delta or event", p.Kind)
+	case len(p.Data) > MaxSend:
+		return Errorf(Limit, "a send of %s is over the limit of %s", message.Bytes(len(p.Data)), message.Bytes(MaxSend))
+	}
+	return cmp.Or(message.CheckName("client", b.Client), message.CheckName("feed", b.Feed), message.CheckName("topic", p.Topic))
+}
+
+// Ping does nothing. Its reply, OK, comes after every push made before it.
+type Ping struct{}
+
+func (*Ping) fields(*coder) {}
+
+// NoSlot is the Slot of a Held source that the watch has finished with.
+const NoSlot = 1<<32 - 1

@@ -1,0 +1,55 @@
+package wire
+
+import "github.com/tickbus/tickbus/internal/message"
+
+// BusStatus is how a bus stands.
+type BusStatus struct {
+	Name    string       `json:"name"`
+	Clients int          `json:"clients"`
+	Feeds   []FeedStatus `json:"feeds"` // by name
+}
+
+// FeedStatus is how one feed stands.
+type FeedStatus struct {
+	Feed        string             `json:"feed"`
+	Publishers  []PublisherStatus  `json:"publishers"` // the live ones, oldest first
+	Subscribers []SubscriberStatus `json:"subscribers"`
+	LastValues  int                `json:"last_values"`
+}
+
+// ClientInfo names a client.
+type ClientInfo struct {
+	Client string `json:"client"`
+	Name   string `json:"name"`
+	PID    int    `json:"pid"` // 0 if the distributor cannot see the process
+}
+
+// PublisherStatus is how one source stands.
+type PublisherStatus struct {
+	ClientInfo
+	Source   message.Source `json:"source"`
+	Codec    message.Codec  `json:"codec"`
+	Lossless bool           `json:"lossless"`
+	Topics   int            `json:"topics"`
+	Seq      uint64         `json:"seq"`
+	// Rate is in messages a second, over the last second or two.
+	Rate float64 `json:"rate"`
+	// Subscribers counts the sessions that read it now, and EverSubscribed
+	// those that ever have. Neither counts observers.
+	Subscribers    int `json:"subscribers"`
+	EverSubscribed int `json:"ever_subscribed"`
+	// WaitingFor is the subscriber that holds a lossless publisher back.
+	WaitingFor *ClientInfo `json:"waiting_for,omitempty"`
+}
+
+// SubscriberStatus is how one session stands on one feed. The counts are
+// summed over the live sources.
+type SubscriberStatus struct {
+	ClientInfo
+	Patterns []string `json:"patterns"`
+	Observer bool     `json:"observer"`
+	// Lag is the messages published that it has yet to reach.
+	Lag  uint64 `json:"lag"`
+	Gaps uint64 `json:"gaps"`
+	Lost uint64 `json:"lost"`
+}
