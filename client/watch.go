@@ -131,7 +131,7 @@ func (b *Bus) takeOffer(offer *wire.Offer, files []*os.File) {
 		err = fmt.Errorf("feed %q, source %v: %w", w.feed, offer.Source, err)
 		s.post(func() {
 			s.failures = append(s.failures, err)
-			w.acknowledge(offer.Source)
+			w.finish(offer.Source)
 		})
 	case !w.wanted() || w.open[offer.Source] != nil:
 		src.Close()
@@ -168,20 +168,12 @@ func (w *watch) follow(offer *wire.Offer, files []*os.File) (*source, error) {
 	return &source{Follower: follower, slot: offer.Slot}, nil
 }
 
-// acknowledge tells the distributor that the loop has got to an offer.
-func (w *watch) acknowledge(id Source) {
-	b := w.session.bus
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.post(&wire.Adopt{Watch: w.id, Source: id})
-}
-
 // missed runs under Bus.mu.
 func (w *watch) missed(sources []wire.MissedSource) {
 	for _, m := range sources {
 		w.remember(m.Source)
 	}
-	w.session.post(func() { w.catchUp(sources) })
+	w.session.post(func() { w.missing, w.missingAfter = append(w.missing, sources...), w.endedSources() })
 }
 
 func (w *watch) remember(finished Source) {
@@ -223,12 +215,16 @@ func (w *watch) release() {
 	}
 }
 
-// finish unmaps a lane that has been read to its end.
-func (w *watch) finish(src *source) {
+// finish lets a source go, once it has been read to its end or could not be read.
+func (w *watch) finish(id Source) {
 	b := w.session.bus
 	b.mu.Lock()
-	delete(w.open, src.Source())
-	w.remember(src.Source())
+	src := w.open[id]
+	delete(w.open, id)
+	w.remember(id)
+	b.post(&wire.Finish{Watch: w.id, Source: id})
 	b.mu.Unlock()
-	src.Close()
+	if src != nil {
+		src.Close()
+	}
 }

@@ -12,6 +12,10 @@ type watchLoop struct {
 	sources     []*source
 	subscribers []*Subscription
 	unsynced    []*Subscription
+	// missing is sources that came and went unseen. Like any successor, they
+	// wait for those that had ended before.
+	missing      []wire.MissedSource
+	missingAfter []*source
 }
 
 // source is a lane that a session follows.
@@ -32,18 +36,22 @@ func (w *watch) source(id Source) *source {
 	return nil
 }
 
+func (w *watch) endedSources() []*source {
+	return slices.DeleteFunc(slices.Clone(w.sources), func(src *source) bool { return !src.CheckGone() })
+}
+
+// undrained removes the sources that have been let go from a list.
+func (w *watch) undrained(list []*source) []*source {
+	return slices.DeleteFunc(list, func(src *source) bool { return !slices.Contains(w.sources, src) })
+}
+
 func (w *watch) adopt(src *source) {
-	for _, earlier := range w.sources {
-		if earlier.CheckGone() {
-			src.predecessors = append(src.predecessors, earlier)
-		}
-	}
+	src.predecessors = w.endedSources()
 	for _, sub := range w.subscribers {
 		src.Add(&sub.subscriber)
 	}
 	w.sources = append(w.sources, src)
 	w.session.end.sources++
-	w.acknowledge(src.Source())
 }
 
 func (w *watch) checkGone(src *source) {
@@ -90,11 +98,12 @@ func (w *watch) deliverToAll(m *Message) {
 
 // catchUp makes up for sources that came and went unseen: a gap for each, and
 // then the last values.
-func (w *watch) catchUp(missed []wire.MissedSource) {
+func (w *watch) catchUp() {
 	w.session.end.sources++
-	for _, m := range missed {
+	for _, m := range w.missing {
 		w.deliverToAll(&Message{Feed: w.feed, Kind: Gap, Source: m.Source, Lost: m.Messages})
 	}
+	w.missing = nil
 	subs, b := slices.Clone(w.subscribers), w.session.bus
 	for _, sub := range subs {
 		sub.subscriber.Collecting = true
@@ -127,9 +136,12 @@ func (w *watch) settle() {
 		if err := src.Err(); err != nil {
 			w.session.failures = append(w.session.failures, err)
 		}
-		w.finish(src)
+		w.finish(src.Source())
 		return true
 	})
+	if w.missingAfter = w.undrained(w.missingAfter); len(w.missing) > 0 && len(w.missingAfter) == 0 {
+		w.catchUp()
+	}
 	if joining {
 		return
 	}
@@ -144,8 +156,7 @@ func (w *watch) settle() {
 
 func (w *watch) appendReadable(dst []*source) []*source {
 	for _, src := range w.sources {
-		src.predecessors = slices.DeleteFunc(src.predecessors, func(p *source) bool { return !slices.Contains(w.sources, p) })
-		if len(src.predecessors) == 0 {
+		if src.predecessors = w.undrained(src.predecessors); len(src.predecessors) == 0 {
 			dst = append(dst, src)
 		}
 	}

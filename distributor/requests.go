@@ -59,8 +59,8 @@ func (d *Distributor) route(client *core.Client, body wire.Body) (reply wire.Bod
 		err = d.core.Subscribe(client, req)
 	case *wire.Unsubscribe:
 		d.core.Unsubscribe(client, req)
-	case *wire.Adopt:
-		d.core.Adopt(client, req)
+	case *wire.Finish:
+		d.core.Finish(client, req)
 	case *wire.Notify:
 		err = d.core.Notify(client, req)
 	case *wire.Unnotify:

@@ -60,6 +60,9 @@ func (f *Follower) Remove(s *Subscriber) {
 }
 
 func (f *Follower) restartWalk() {
+	if f.join.left == 0 {
+		f.join.next = 0
+	}
 	f.join.topics = uint32(f.Topics())
 	f.join.left = int(f.join.topics)
 	f.ending.next = 0

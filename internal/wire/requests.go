@@ -106,13 +106,13 @@ func (b *Unsubscribe) fields(c *coder) {
 	u64(c, &b.Subscription)
 }
 
-// Adopt says that a session's loop has taken up an offered lane.
-type Adopt struct {
+// Finish says that a watch has let an offered lane go, or could not take it.
+type Finish struct {
 	Watch  uint64
 	Source message.Source
 }
 
-func (b *Adopt) fields(c *coder) {
+func (b *Finish) fields(c *coder) {
 	u64(c, &b.Watch)
 	u64(c, &b.Source)
 }

@@ -20,15 +20,15 @@ type watch struct {
 	veteran       bool
 	subscriptions map[uint64]pattern.Set
 
-	serial  uint64                    // lanes up to here are accounted for
-	held    map[message.Source]uint32 // its slots
-	waiting map[message.Source]bool   // offers that its loop has not taken up
-	behind  bool                      // offers are suspended until it has
+	serial     uint64                    // lanes up to here are accounted for
+	held       map[message.Source]uint32 // its slots
+	unfinished map[message.Source]bool   // offers that it has not let go
+	behind     bool                      // offers are suspended until it has drained its ended lanes
 }
 
-// MaxWaitingLanes is how many ended lanes one session that is not running may
-// keep in memory. It gets a gap and last values for any more.
-const MaxWaitingLanes = 64
+// MaxEndedLanes is how many ended lanes a slow or stopped session may keep in
+// memory on one feed. It gets a gap and last values for any more.
+const MaxEndedLanes = 64
 
 // Watch starts a watch, and offers it the feed's lanes.
 func (c *Core) Watch(client *Client, req *wire.Watch) (*wire.Watching, error) {
@@ -47,7 +47,7 @@ func (c *Core) Watch(client *Client, req *wire.Watch) (*wire.Watching, error) {
 	}
 	w := &watch{
 		id: req.Watch, client: client, feed: f, observer: req.Observer, veteran: req.Instance != 0,
-		subscriptions: map[uint64]pattern.Set{}, held: map[message.Source]uint32{}, waiting: map[message.Source]bool{},
+		subscriptions: map[uint64]pattern.Set{}, held: map[message.Source]uint32{}, unfinished: map[message.Source]bool{},
 	}
 	for _, h := range req.Held {
 		w.held[h.Source] = h.Slot
@@ -87,13 +87,7 @@ func (w *watch) catchUp(start lane.Start, serial uint64) {
 
 // opened offers a lane that has just been registered.
 func (w *watch) opened(s *Source) {
-	ended := len(w.waiting)
-	for _, live := range w.feed.sources {
-		if w.waiting[live.ID] {
-			ended--
-		}
-	}
-	if w.behind = w.behind || ended >= MaxWaitingLanes; w.behind {
+	if w.behind = w.behind || w.endedLanes() >= MaxEndedLanes; w.behind {
 		return
 	}
 	if w.serial = s.serial; s.resumed && !w.veteran {
@@ -102,6 +96,17 @@ func (w *watch) opened(s *Source) {
 	} else {
 		w.offer(s, lane.AtFirst)
 	}
+}
+
+// endedLanes counts the lanes that only the watch keeps in memory.
+func (w *watch) endedLanes() int {
+	count := len(w.unfinished)
+	for _, live := range w.feed.sources {
+		if w.unfinished[live.ID] {
+			count--
+		}
+	}
+	return count
 }
 
 func (w *watch) offer(s *Source, start lane.Start) {
@@ -116,7 +121,7 @@ func (w *watch) offer(s *Source, start lane.Start) {
 	} else {
 		w.held[s.ID] = offer.Slot
 	}
-	w.waiting[s.ID] = true
+	w.unfinished[s.ID] = true
 	w.client.peer.Push(offer, files)
 }
 
@@ -133,10 +138,10 @@ func (w *watch) count(s *Source) {
 	}
 }
 
-// Adopt notes that a session has taken up an offer.
-func (c *Core) Adopt(client *Client, req *wire.Adopt) {
+// Finish notes that a session has let a lane go.
+func (c *Core) Finish(client *Client, req *wire.Finish) {
 	if w := client.watches[req.Watch]; w != nil {
-		if delete(w.waiting, req.Source); w.behind && len(w.waiting) == 0 {
+		if delete(w.unfinished, req.Source); w.behind && w.endedLanes() == 0 {
 			w.catchUp(lane.AtFirst, c.serial)
 		}
 	}
