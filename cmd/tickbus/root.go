@@ -1,0 +1,108 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+func newRoot(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "tickbus COMMAND",
+		Short: "A low-latency market data bus",
+		Long: `tickbus carries market data from publishers to subscribers through shared memory.
+A subscriber that joins late, or falls behind, gets each topic's exact state.`,
+		Example: `  tickbus demo
+
+  tickbus serve &
+  tickbus pub LSE BARC 172.50
+  tickbus get LSE`,
+		Version:                    version(),
+		Args:                       cobra.ArbitraryArgs,
+		RunE:                       chooseCommand,
+		SilenceErrors:              true,
+		SilenceUsage:               true,
+		SuggestionsMinimumDistance: 2,
+	}
+	root.AddCommand(
+		serveCommand(a),
+		// commands
+	)
+	a.connectTimeout = 5 * time.Second
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.address, "bus", "", "the distributor's socket `ADDR`; clients try several, separated by commas (default $TICKBUS_ADDR, or the user's own)")
+	flags.StringVar(&a.clientName, "client-name", "", "the `NAME` that this client has in status (default: the command's)")
+	flags.Var((*durationValue)(&a.connectTimeout), "connect-timeout", "how long to keep trying if there is no distributor")
+	root.SetFlagErrorFunc(explainFlagError)
+
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Example = "  tickbus help sub"
+		case "completion":
+			cmd.Example = "  source <(tickbus completion bash)"
+			cmd.Args, cmd.RunE = cobra.ArbitraryArgs, chooseCommand
+		}
+	}
+	markFailures(root)
+	return root
+}
+
+// chooseCommand runs in place of a command that only groups others.
+func chooseCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return cmd.Help()
+	}
+	if like := cmd.SuggestionsFor(args[0]); len(like) > 0 {
+		return usagef("unknown command %q; did you mean %s?", args[0], strings.Join(like, " or "))
+	}
+	return usagef("unknown command %q", args[0])
+}
+
+func markFailures(cmd *cobra.Command) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			if err := run(cmd, args); err != nil {
+				return failure{err}
+			}
+			return nil
+		}
+	}
+	for _, child := range cmd.Commands() {
+		markFailures(child)
+	}
+}
+
+func explainFlagError(_ *cobra.Command, err error) error {
+	if regexp.MustCompile(`^unknown shorthand flag: '[0-9.]'`).MatchString(err.Error()) {
+		return fmt.Errorf("%w; put -- before an argument that starts with a minus", err)
+	}
+	return err
+}
+
+// arguments checks a command's arguments against their names in its usage line:
+// a name in brackets may be left out, and one with dots may be repeated.
+func arguments(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch n := len(args); {
+		case n < len(names) && !strings.HasPrefix(names[n], "["):
+			return fmt.Errorf("missing argument %s", strings.TrimSuffix(names[n], "..."))
+		case n > len(names) && !strings.Contains(strings.Join(names, ""), "..."):
+			return fmt.Errorf("too many arguments: %q is not expected", args[len(names)])
+		}
+		return nil
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
