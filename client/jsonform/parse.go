@@ -1,0 +1,228 @@
+package jsonform
+
+import (
+	"bytes"
+	"cmp"
+	"encoding"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/tickbus/tickbus/client/market"
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// Parser reads lines back into messages. The zero value takes a line that does
+// not say otherwise for a raw image.
+type Parser struct {
+	// Kind is for a line that has none.
+	Kind message.Kind
+	// Codec is for a line that has none. A line that has one sets it, unless it is a send.
+	Codec message.Codec
+
+	message message.Message
+	body    []byte
+}
+
+// ErrUnknownKind is wrapped by the refusal of a line that a reader should skip.
+var ErrUnknownKind = errors.New("unknown kind")
+
+// fields are left undecoded until the kind is known, since another kind may
+// give the same names other types.
+type fields struct {
+	Feed, Topic, Kind, Snapshot, Sent, Codec, Source, Seq, Time, Status, Reason, Lost, Data json.RawMessage
+
+	Base64 json.RawMessage `json:"data_base64"`
+}
+
+// Parse returns a line's message, which is good until the next call. Its body is
+// valid under its codec. Unknown fields are ignored, a missing time is now, and a
+// source may be any string. Errors wrap ErrUnknownKind or client.ErrInvalid.
+func (p *Parser) Parse(line []byte) (*message.Message, error) {
+	err := p.parse(line)
+	switch {
+	case err == nil:
+		return &p.message, nil
+	case errors.Is(err, ErrUnknownKind):
+		return nil, err
+	}
+	return nil, message.Errorf(message.ErrInvalid, "%v", err)
+}
+
+func (p *Parser) parse(line []byte) error {
+	if !utf8.Valid(line) {
+		return errors.New("the line is not UTF-8")
+	}
+	if line = bytes.TrimSpace(line); !bytes.HasPrefix(line, []byte("{")) {
+		return fmt.Errorf(`%.24q is not a JSON object such as {"topic":"BARC","data":"hello"}`, line)
+	}
+	var f fields
+	if err := json.Unmarshal(line, &f); err != nil {
+		return fmt.Errorf("the line is not one JSON object: %w", err)
+	}
+	p.message = message.Message{Kind: cmp.Or(p.Kind, message.Image), Codec: p.Codec}
+	m := &p.message
+	var d decoder
+	if kind := d.text("kind", f.Kind); len(kind) > 0 && m.Kind.UnmarshalText(kind) != nil {
+		return fmt.Errorf("%w %.24q", ErrUnknownKind, kind)
+	}
+	m.Feed = string(d.text("feed", f.Feed))
+	m.Source = sourceOf(d.text("source", f.Source))
+	switch m.Kind {
+	case message.Synced:
+		return d.err
+	case message.Gap:
+		m.Lost = d.count("lost", f.Lost)
+		return d.err
+	}
+	if m.Topic = string(d.text("topic", f.Topic)); d.err == nil && !given(f.Topic) {
+		return errors.New(`the line has no "topic"`)
+	}
+	d.name("status", f.Status, &m.Status)
+	d.name("reason", f.Reason, &m.Reason)
+	if d.err = cmp.Or(d.err, message.CheckName("topic", m.Topic)); d.err != nil {
+		return d.err
+	}
+	if m.Kind == message.StatusChange {
+		if !given(f.Status) {
+			return errors.New(`the line has no "status"`)
+		}
+		return nil
+	}
+	m.Snapshot, m.Sent = string(f.Snapshot) == "true", string(f.Sent) == "true"
+	m.Seq, _ = strconv.ParseUint(string(f.Seq), 10, 64) // a publisher numbers its own messages
+	m.Time = d.time(f.Time)
+	if d.name("codec", f.Codec, &m.Codec); d.err != nil {
+		return d.err
+	}
+	if !m.Sent {
+		p.Codec = m.Codec
+	}
+	err := p.parseBody(&f)
+	m.Data = p.body
+	return err
+}
+
+func (p *Parser) parseBody(f *fields) (err error) {
+	m := &p.message
+	var d decoder
+	switch {
+	case given(f.Base64) && given(f.Data):
+		return errors.New(`the line has both "data" and "data_base64"`)
+	case given(f.Base64):
+		if p.body, err = base64.StdEncoding.AppendDecode(p.body[:0], d.text("data_base64", f.Base64)); err != nil {
+			return fmt.Errorf(`"data_base64": %w`, err)
+		}
+		if d.err == nil && m.Codec == message.Market {
+			return market.Validate(m.Kind, p.body)
+		}
+		if d.err == nil && m.Codec == message.JSON {
+			return checkJSON(p.body)
+		}
+		return d.err
+	case f.Data == nil:
+		return errors.New(`the line has no "data"`)
+	case m.Codec == message.Raw && f.Data[0] != '"':
+		return errors.New(`"data" on a raw feed must be a string; for other values give the codec, json or market`)
+	case m.Codec == message.Raw:
+		p.body = append(p.body[:0], d.text("data", f.Data)...)
+		return d.err
+	}
+	p.body, err = AppendBody(p.body[:0], m.Codec, m.Kind, f.Data)
+	return err
+}
+
+// AppendBody appends to dst the body that text stands for under a codec: text
+// itself if raw, the same once checked if json, and the encoding of a book or a
+// trade if market. On an error it returns dst as it was.
+func AppendBody(dst []byte, codec message.Codec, kind message.Kind, text []byte) ([]byte, error) {
+	switch codec {
+	case message.Market:
+		return market.AppendFromJSON(dst, kind, text)
+	case message.JSON:
+		if err := checkJSON(text); err != nil {
+			return dst, err
+		}
+	}
+	return append(dst, text...), nil
+}
+
+func checkJSON(text []byte) error {
+	switch {
+	case !utf8.Valid(text):
+		return message.Errorf(message.ErrInvalid, "%v", errNotUTF8)
+	case !json.Valid(text):
+		return message.Errorf(message.ErrInvalid, "the data is not JSON: %v", json.Unmarshal(text, new(json.RawMessage)))
+	}
+	return nil
+}
+
+// sourceOf hashes a name that is not an id, which still keeps sources apart.
+func sourceOf(name []byte) (source message.Source) {
+	if len(name) == 0 || len(name) == 16 && source.UnmarshalText(name) == nil {
+		return source
+	}
+	hash := fnv.New64a()
+	_, _ = hash.Write(name) // never fails
+	return message.Source(hash.Sum64())
+}
+
+func given(value json.RawMessage) bool { return value != nil && string(value) != "null" }
+
+// decoder decodes fields, and keeps the first error.
+type decoder struct{ err error }
+
+func (d *decoder) refuse(field string, value json.RawMessage, want string) {
+	d.err = cmp.Or(d.err, fmt.Errorf("%q is %.40s, not %s", field, value, want))
+}
+
+func (d *decoder) text(field string, value json.RawMessage) []byte {
+	if !given(value) {
+		return nil
+	}
+	if value[0] == '"' && bytes.IndexByte(value, '\\') < 0 {
+		return value[1 : len(value)-1]
+	}
+	var text string
+	if json.Unmarshal(value, &text) != nil {
+		d.refuse(field, value, "a string")
+	}
+	return []byte(text)
+}
+
+func (d *decoder) name(field string, value json.RawMessage, into encoding.TextUnmarshaler) {
+	if text := d.text(field, value); len(text) > 0 {
+		d.err = cmp.Or(d.err, into.UnmarshalText(text))
+	}
+}
+
+func (d *decoder) count(field string, value json.RawMessage) uint64 {
+	n, err := strconv.ParseUint(string(value), 10, 64)
+	if err != nil && given(value) {
+		d.refuse(field, value, "a count")
+	}
+	return n
+}
+
+func (d *decoder) time(value json.RawMessage) int64 {
+	if !given(value) {
+		return time.Now().UnixNano()
+	}
+	text := bytes.Trim(value, `"`)
+	// RFC 3339 lets a space stand for the T, and many programs write one.
+	if date := len(time.DateOnly); len(text) > date && text[date] == ' ' {
+		text = bytes.Replace(text, []byte(" "), []byte("T"), 1)
+	}
+	var t time.Time
+	if t.UnmarshalText(text) != nil {
+		d.refuse("time", value, "RFC 3339 with a zone, such as 2025-01-02T14:30:00.5Z")
+	} else if !time.Unix(0, t.UnixNano()).Equal(t) {
+		d.refuse("time", value, "between the years 1678 and 2262")
+	}
+	return t.UnixNano()
+}
