@@ -1,0 +1,63 @@
+package replay
+
+import (
+	"context"
+	"time"
+
+	"github.com/tickbus/tickbus/shm"
+)
+
+// pacer turns ticks' times into waits. Every tick is due at an offset from the
+// first, so lateness does not add up.
+type pacer struct {
+	speed   float64
+	maxIdle time.Duration
+
+	start  time.Time // when the first tick went
+	latest int64     // the highest time so far; a tick that goes back is due at once
+	dueNs  float64   // after start
+	never  uint32    // a futex word that nobody wakes
+}
+
+const (
+	// Go's timers are up to a millisecond late, so the kernel times the end of a wait.
+	timerMargin = 2 * time.Millisecond
+	// The kernel's are late by its timer slack and a wake-up, so the rest is spun.
+	spinMargin = 150 * time.Microsecond
+	// maxDueNs keeps a very low speed from overflowing a Duration.
+	maxDueNs = 1 << 62
+)
+
+func (p *pacer) reset() { p.start = time.Time{} }
+
+// due returns how long after the first tick the next one, timed at, should go.
+func (p *pacer) due(at int64) time.Duration {
+	if p.start.IsZero() {
+		p.start, p.latest, p.dueNs = time.Now(), at, 0
+	}
+	if at > p.latest {
+		idle := float64(uint64(at-p.latest)) / p.speed
+		if p.maxIdle > 0 {
+			idle = min(idle, float64(p.maxIdle))
+		}
+		p.latest, p.dueNs = at, min(p.dueNs+idle, maxDueNs)
+	}
+	return time.Duration(p.dueNs)
+}
+
+func (p *pacer) wait(ctx context.Context, at int64) error {
+	for due := p.due(at); ctx.Err() == nil; {
+		switch left := due - time.Since(p.start); {
+		case left <= 0:
+			return nil
+		case left > timerMargin:
+			select {
+			case <-ctx.Done():
+			case <-time.After(left - timerMargin):
+			}
+		case left > spinMargin:
+			shm.Wait(&p.never, 0, left-spinMargin)
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,216 @@
+package replay
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// Relay publishes a subscription's messages again, with their times, gaps and
+// status. Each source gets a publisher of its own, which is closed once every
+// topic of the source has been said to have ended or died.
+type Relay struct {
+	open    func(client.Codec) (*client.Publisher, error)
+	sources map[client.Source]*relayed
+	codec   client.Codec
+	// A gap or a status need not tell the codec, so those that come before the
+	// first body wait for it.
+	sawBody bool
+	early   []*client.Message
+}
+
+// relayed is one source.
+type relayed struct {
+	pub    *client.Publisher
+	codec  client.Codec
+	topics map[string]*relayedTopic
+	alive  int  // topics that have not ended
+	ending bool // the latest status was that of a source that is over
+	gapped bool
+	// joining is set from a snapshot to synced. Last values come one by one, each
+	// already stale, so until then the source may have more topics.
+	joining bool
+}
+
+type relayedTopic struct {
+	*client.Topic
+	status client.Status
+	reason client.Reason
+}
+
+// maxEarly bounds the messages that wait for the codec to be known.
+const maxEarly = 1 << 16
+
+// NewRelay returns a relay that gets its publishers from open.
+func NewRelay(open func(client.Codec) (*client.Publisher, error)) *Relay {
+	return &Relay{open: open, sources: map[client.Source]*relayed{}}
+}
+
+// Publish passes one message on. It ignores Pending, unknown kinds, and sends
+// from no publisher, which are no part of a feed.
+func (r *Relay) Publish(m *client.Message) error {
+	if m.Sent && m.Source == 0 || m.Kind == client.StatusChange && m.Status == client.Pending {
+		return nil
+	}
+	if m.Kind.HasData() || !r.sawBody {
+		r.codec = m.Codec
+	}
+	if !r.sawBody && !m.Kind.HasData() && len(r.early) < maxEarly {
+		r.early = append(r.early, m.Clone())
+		return nil
+	}
+	if err := r.Flush(); err != nil {
+		return err
+	}
+	return r.pass(m)
+}
+
+// Flush publishes any gaps and status that are waiting for the first body to
+// tell the codec. Call it at the end of the input.
+func (r *Relay) Flush() error {
+	early := r.early
+	r.early, r.sawBody = nil, true
+	for _, m := range early {
+		if err := r.pass(m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close closes the publishers.
+func (r *Relay) Close() (err error) {
+	for _, src := range r.sources {
+		err = errors.Join(err, src.pub.Close())
+	}
+	clear(r.sources)
+	return err
+}
+
+func (r *Relay) pass(m *client.Message) error {
+	switch m.Kind {
+	case client.Synced:
+		return r.synced()
+	case client.Image, client.Delta, client.Event, client.Gap, client.StatusChange:
+	default:
+		return nil
+	}
+	src := r.sources[m.Source]
+	if src == nil {
+		if m.Kind == client.StatusChange && isOver(m.Status, m.Reason) {
+			return nil // nothing of it is left to mark
+		}
+		pub, err := r.open(r.codec)
+		if err != nil {
+			return err
+		}
+		src = &relayed{pub: pub, codec: r.codec, topics: map[string]*relayedTopic{}}
+		r.sources[m.Source] = src
+	}
+	if m.Kind == client.Gap {
+		src.gapped = true
+		return src.pub.Gap(m.Lost)
+	}
+	if err := src.publish(m); err != nil || m.Kind != client.StatusChange {
+		return err
+	}
+	return r.closeIfOver(m.Source, src)
+}
+
+func (r *Relay) synced() error {
+	for id, src := range r.sources {
+		if src.gapped {
+			if err := src.pub.Synced(); err != nil {
+				return err
+			}
+		}
+		src.gapped, src.joining = false, false
+		if err := r.closeIfOver(id, src); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Relay) closeIfOver(id client.Source, src *relayed) error {
+	if !src.ending || src.alive > 0 || src.joining {
+		return nil
+	}
+	delete(r.sources, id)
+	return src.pub.Close()
+}
+
+func (s *relayed) publish(m *client.Message) error {
+	if m.Kind.HasData() && m.Codec != s.codec {
+		return message.Errorf(client.ErrCodecMismatch, "topic %q: the codec is %v, but this source began with %v", m.Topic, m.Codec, s.codec)
+	}
+	t := s.topics[m.Topic]
+	if t == nil {
+		topic, err := s.pub.Topic(m.Topic)
+		if err != nil {
+			return err
+		}
+		t = &relayedTopic{Topic: topic}
+		s.topics[m.Topic] = t
+		s.alive++
+	}
+	if m.Kind == client.StatusChange {
+		if m.Status != client.Live && t.has(m) {
+			return nil
+		}
+		return s.setStatus(t, m)
+	}
+	s.joining = s.joining || m.Snapshot
+	marked := m.Status != client.Live && m.Status != client.Pending
+	if m.Kind != client.Image {
+		if marked && !t.has(m) {
+			if err := s.setStatus(t, m); err != nil {
+				return err
+			}
+		}
+		return t.Publish(m.Kind, m.Time, m.Data)
+	}
+	s.note(t, client.Live, 0)
+	if !marked {
+		return t.Publish(m.Kind, m.Time, m.Data)
+	}
+	// An image makes its topic live, so the status must become visible with it.
+	err := s.pub.Begin()
+	if err == nil {
+		err = t.Publish(m.Kind, m.Time, m.Data)
+	}
+	if err == nil {
+		err = s.setStatus(t, m)
+	}
+	return cmp.Or(err, s.pub.Flush())
+}
+
+func (t *relayedTopic) has(m *client.Message) bool {
+	return t.status == m.Status && t.reason == m.Reason
+}
+
+func (s *relayed) setStatus(t *relayedTopic, m *client.Message) error {
+	var reason client.Reason
+	if m.Status == client.Stale {
+		reason = cmp.Or(m.Reason, client.Silent)
+	}
+	s.note(t, m.Status, reason)
+	return t.SetStatus(m.Status, reason)
+}
+
+// note counts a deleted topic out, since a source's end says nothing of it.
+func (s *relayed) note(t *relayedTopic, status client.Status, reason client.Reason) {
+	if t.status == client.Deleted || isOver(t.status, t.reason) {
+		s.alive++
+	}
+	if status == client.Deleted || isOver(status, reason) {
+		s.alive--
+	}
+	t.status, t.reason, s.ending = status, reason, isOver(status, reason)
+}
+
+func isOver(status client.Status, reason client.Reason) bool {
+	return status == client.Stale && (reason == client.Ended || reason == client.Died)
+}
