@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"unicode"
@@ -20,7 +21,7 @@ func appendEscaped(dst, text []byte) []byte {
 			dst = append(dst, byte(r))
 		case r == utf8.RuneError && size == 1:
 			dst = fmt.Appendf(dst, `\x%02x`, text[0])
-		case unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
+		case isControl(r):
 			quoted := strconv.QuoteRuneToASCII(r)
 			dst = append(dst, quoted[1:len(quoted)-1]...)
 		default:
@@ -29,4 +30,26 @@ func appendEscaped(dst, text []byte) []byte {
 		text = text[size:]
 	}
 	return dst
+}
+
+func isControl(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// jsonLine returns a value as one line of JSON that is safe to show. The value
+// must be of a type that always marshals.
+func jsonLine(value any) []byte {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	line := make([]byte, 0, len(text)+1)
+	for _, r := range string(text) {
+		if r > '~' && isControl(r) {
+			line = fmt.Appendf(line, `\u%04x`, r)
+		} else {
+			line = utf8.AppendRune(line, r)
+		}
+	}
+	return append(line, '\n')
 }

@@ -30,7 +30,16 @@ A subscriber that joins late, or falls behind, gets each topic's exact state.`,
 	}
 	root.AddCommand(
 		serveCommand(a),
-		// commands
+		pubCommand(a),
+		subCommand(a),
+		getCommand(a),
+		deleteCommand(a),
+		bookCommand(a),
+		notifyCommand(a),
+		sendCommand(a),
+		replayCommand(a),
+		statusCommand(a),
+		demoCommand(a),
 	)
 	a.connectTimeout = 5 * time.Second
 	flags := root.PersistentFlags()

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
+
+func deleteCommand(a *app) *cobra.Command {
+	var exact bool
+	cmd := &cobra.Command{
+		Use:   "delete FEED PATTERN...",
+		Short: "Drop last values",
+		Long: `Drop the last values that the distributor keeps of publishers that have ended.
+Live publishers' topics are not affected.
+
+` + patternHelp,
+		Example: `  tickbus delete LSE BARC
+  tickbus delete LSE '*'`,
+		Args:              arguments("FEED", "PATTERN..."),
+		ValidArgsFunction: a.completeFeed,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			bus, err := a.connect(cmd)
+			if err != nil {
+				return err
+			}
+			n, err := bus.DeleteLastValues(cmd.Context(), args[0], patterns(args[1:], exact)...)
+			if err == nil {
+				a.log.Info(fmt.Sprintf("deleted %s of feed %q", plural(n, "last value"), args[0]))
+			}
+			return err
+		},
+	}
+	exactFlag(cmd, &exact)
+	return cmd
+}

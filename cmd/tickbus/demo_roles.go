@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/client/replay"
+	"github.com/tickbus/tickbus/client/tickfile"
+	"github.com/tickbus/tickbus/distributor"
+)
+
+const (
+	demoFeed = "DEMO"
+	// demoRate is the generated market's, in messages a second.
+	demoRate = 100_000
+	// demoMaxIdle is short enough that the subscriber does not go to sleep.
+	demoMaxIdle = 150 * time.Microsecond
+	// maxTempDir leaves room, in a Unix socket's address, for the rest of the path.
+	maxTempDir = 70
+)
+
+func (o *demoOptions) playRole(cmd *cobra.Command, files []string) error {
+	ctx, dismiss := context.WithCancel(cmd.Context())
+	defer dismiss()
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin) // however it ends, the demo is over
+		dismiss()
+	}()
+	cmd.SetContext(ctx)
+	var err error
+	switch o.role {
+	case "distributor":
+		err = o.distribute(ctx)
+	case "publisher":
+		err = o.publish(cmd, files)
+	case "subscriber":
+		err = o.subscribe(cmd)
+	default:
+		err = usagef("unknown role %q", o.role)
+	}
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+// distribute makes the directory itself, so that it is never there without a
+// process that will remove it.
+func (o *demoOptions) distribute(ctx context.Context) error {
+	parent := os.TempDir()
+	if len(parent) > maxTempDir {
+		parent = "/tmp"
+	}
+	dir, err := os.MkdirTemp(parent, "tickbus-demo-")
+	if err != nil {
+		return err
+	}
+	d, err := distributor.Start(distributor.Config{Socket: filepath.Join(dir, "bus.sock"), Name: "demo", Logger: o.log})
+	if err == nil {
+		o.out.printf("%s\n", filepath.Join(dir, "bus.sock"))
+		<-ctx.Done()
+		err = d.Close()
+	}
+	return cmp.Or(err, os.RemoveAll(dir))
+}
+
+func (o *demoOptions) publish(cmd *cobra.Command, files []string) (err error) {
+	options := replay.Options{MaxIdle: demoMaxIdle, Restamp: true}
+	// The messages are restamped, so a file need not have a date.
+	options.Date, options.Warn = time.Now(), func(warning string) { o.log.Warn(warning) }
+	var market *replay.Replay
+	if len(files) == 0 {
+		market, err = replay.Generate(tickfile.GenerateOptions{Seed: 1, Rate: demoRate}, options)
+	} else {
+		market, err = replay.Open(cmd.Context(), files, options)
+	}
+	if err != nil {
+		return err
+	}
+	defer func() { _ = market.Close() }() // it was only read
+	bus, err := o.connect(cmd)
+	if err != nil {
+		return err
+	}
+	pub, err := bus.Publisher(cmd.Context(), demoFeed, client.WithCodec(client.Market))
+	if err != nil {
+		return err
+	}
+	if err := pub.WaitSubscribers(cmd.Context(), 1); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), o.duration)
+	defer cancel()
+	stats, err := market.Publish(ctx, pub)
+	switch {
+	case err == nil && stats.Messages == 0:
+		return errors.New("the file has no books or trades to show")
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil
+	}
+	return err
+}
+
+func (o *demoOptions) subscribe(cmd *cobra.Command) error {
+	bus, err := o.connect(cmd)
+	if err != nil {
+		return err
+	}
+	meter := &demoMeter{out: o.out, topics: map[string]*meteredTopic{}}
+	session := bus.Session(client.UntilEnd())
+	if _, err := session.Subscribe(cmd.Context(), demoFeed, "*", meter.take); err != nil {
+		return err
+	}
+	err = session.Run(cmd.Context())
+	meter.report()
+	return cmp.Or(meter.err, err)
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/client/jsonform"
+)
+
+type getOptions struct {
+	*app
+	json, exact, live bool
+}
+
+func getCommand(a *app) *cobra.Command {
+	o := &getOptions{app: a}
+	cmd := &cobra.Command{
+		Use:   "get FEED [PATTERN...]",
+		Short: "Print the current images",
+		Long: `Print each matching topic's current image with its status, and exit: with 1 if
+there are none. On a raw feed, the deltas since an image follow it.
+
+` + patternHelp,
+		Example: `  tickbus get LSE
+  tickbus get LSE BARC --json --live`,
+		Args:              arguments("FEED", "[PATTERN...]"),
+		ValidArgsFunction: a.completeFeed,
+		RunE:              o.run,
+	}
+	cmd.Flags().BoolVar(&o.json, "json", false, "print one JSON object a line")
+	cmd.Flags().BoolVar(&o.live, "live", false, "exit with 1 if an image is stale")
+	exactFlag(cmd, &o.exact)
+	return cmd
+}
+
+func (o *getOptions) run(cmd *cobra.Command, args []string) error {
+	bus, err := o.connect(cmd)
+	if err != nil {
+		return err
+	}
+	feed, topics := args[0], patterns(args[1:], o.exact)
+	messages, err := bus.Snapshot(cmd.Context(), feed, topics...)
+	if err != nil {
+		return err
+	}
+	format := appendTextWithStatus
+	if o.json {
+		format = jsonform.AppendWithStatus
+	}
+	var line []byte
+	var notLive error
+	found := false
+	for _, m := range messages {
+		if !m.Kind.HasData() {
+			o.log.Info(fmt.Sprintf("topic %q has no image: its status is %s", m.Topic, statusText(m.Status, m.Reason)))
+			continue
+		}
+		line, found = format(line[:0], m), true
+		o.out.write(line)
+		if o.live && m.Status != client.Live && notLive == nil {
+			notLive = fmt.Errorf("feed %q: topic %q is %s", feed, m.Topic, statusText(m.Status, m.Reason))
+		}
+	}
+	if !found {
+		return fmt.Errorf("feed %q has no image that matches %s; `tickbus status` lists the feeds", feed, strings.Join(topics, " or "))
+	}
+	return notLive
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/shm"
+)
+
+// publishing is what pub and replay share: their flags, and the publishers made from them.
+type publishing struct {
+	*app
+	feed            string
+	lossless, hold  bool
+	waitSubscribers int
+	limits          lane.Limits
+	cpu             cpuValue
+
+	opened bool // a publisher has been
+}
+
+func (p *publishing) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVar(&p.lossless, "lossless", false, "wait for the slowest subscriber, observers aside")
+	flags.BoolVar(&p.hold, "hold", false, "stay live after the input ends")
+	flags.Var((*countValue)(&p.waitSubscribers), "wait-subscribers", "start when N sessions, observers aside, are reading the feed")
+	flags.Var((*sizeValue)(&p.limits.RingSize), "ring-size", "how far a subscriber can fall behind (default 16MiB)")
+	flags.Var((*sizeValue)(&p.limits.MaxMessage), "max-message", "the largest message (default 1MiB, or a quarter of the ring)")
+	flags.Var((*sizeValue)(&p.limits.TableSize), "table-size", "the most memory for topics' names and states (default 1GiB)")
+	flags.Var((*countValue)(&p.limits.MaxReaders), "max-readers", "the most sessions that can read at once (default 128)")
+	flags.Var((*countValue)(&p.limits.MaxTopics), "max-topics", "the most topics (default 4000000)")
+	flags.Var(&p.cpu, "cpu", "publish from this CPU")
+}
+
+// maxMessage returns the largest body, or refuses limits that do not fit together.
+func (p *publishing) maxMessage() (int, error) {
+	layout, err := p.limits.Layout(p.lossless)
+	if err != nil {
+		return 0, usageError{err}
+	}
+	return layout.MaxMessage, nil
+}
+
+// pin keeps the calling goroutine on --cpu for good.
+func (p *publishing) pin() (err error) {
+	if p.cpu.given {
+		_, err = shm.Pin(p.cpu.cpu)
+	}
+	return err
+}
+
+// open returns a new publisher. The first waits for --wait-subscribers.
+func (p *publishing) open(ctx context.Context, bus *client.Bus, codec client.Codec) (*client.Publisher, error) {
+	options := []client.PublisherOption{
+		client.WithCodec(codec), client.RingSize(p.limits.RingSize), client.MaxMessage(p.limits.MaxMessage),
+		client.TableSize(p.limits.TableSize), client.MaxReaders(p.limits.MaxReaders), client.MaxTopics(p.limits.MaxTopics),
+	}
+	if p.lossless {
+		options = append(options, client.Lossless(ctx))
+	}
+	pub, err := bus.Publisher(ctx, p.feed, options...)
+	first := !p.opened
+	if p.opened = true; err != nil || !first || p.waitSubscribers == 0 {
+		return pub, err
+	}
+	notice := time.AfterFunc(time.Second, func() {
+		p.log.Info(fmt.Sprintf("waiting for %s to feed %q", plural(p.waitSubscribers, "subscriber"), p.feed))
+	})
+	defer notice.Stop()
+	return pub, pub.WaitSubscribers(ctx, p.waitSubscribers)
+}
+
+// holdOn returns at once, or with --hold on a signal.
+func (p *publishing) holdOn(ctx context.Context) {
+	if p.hold {
+		p.log.Info(fmt.Sprintf("holding feed %q live; Ctrl-C ends it", p.feed))
+		<-ctx.Done()
+	}
+}

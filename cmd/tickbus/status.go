@@ -1,0 +1,188 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/client/jsonform"
+	"github.com/tickbus/tickbus/internal/pattern"
+)
+
+type statusReport struct {
+	*client.BusStatus
+	Topic *topicReport `json:"topic,omitempty"`
+}
+
+type topicReport struct {
+	Feed        string              `json:"feed"`
+	Topic       string              `json:"topic"`
+	States      []topicState        `json:"states"`
+	Subscribers []client.ClientInfo `json:"subscribers"`
+}
+
+// topicState is one source's state of a topic.
+type topicState struct {
+	Source client.Source `json:"source,omitempty"`
+	Status client.Status `json:"status"`
+	Reason client.Reason `json:"reason,omitempty"`
+	Seq    uint64        `json:"seq,omitempty"`
+	Time   string        `json:"time,omitempty"`
+	Bytes  int           `json:"bytes"`
+}
+
+func statusCommand(a *app) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status [FEED [TOPIC]]",
+		Short: "Show feeds, publishers, subscribers, rates, lag and gaps",
+		Long: `Show how the bus stands, or one feed. With TOPIC, also show that topic's state in
+each source, and who subscribes to it. Lag is in messages.`,
+		Example: `  tickbus status
+  tickbus status NASDAQ AAPL --json`,
+		Args:              arguments("[FEED]", "[TOPIC]"),
+		ValidArgsFunction: a.completeFeed,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			bus, err := a.connect(cmd)
+			if err != nil {
+				return err
+			}
+			var feed string
+			if len(args) > 0 {
+				feed = args[0]
+			}
+			var report statusReport
+			if report.BusStatus, err = bus.Status(cmd.Context(), feed); err != nil {
+				return err
+			}
+			if len(args) == 2 {
+				if report.Topic, err = reportTopic(cmd.Context(), bus, report.Feeds, feed, args[1]); err != nil {
+					return err
+				}
+			}
+			if asJSON {
+				a.out.write(jsonLine(report))
+			} else {
+				a.out.write(report.text(feed))
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
+	return cmd
+}
+
+func reportTopic(ctx context.Context, bus *client.Bus, feeds []client.FeedStatus, feed, topic string) (*topicReport, error) {
+	messages, err := bus.Snapshot(ctx, feed, client.Exact(topic))
+	if err != nil {
+		return nil, err
+	}
+	r := &topicReport{Feed: feed, Topic: topic, States: []topicState{}, Subscribers: []client.ClientInfo{}}
+	for _, m := range messages {
+		if m.Kind != client.Delta {
+			r.States = append(r.States, topicState{Source: m.Source, Status: m.Status, Reason: m.Reason})
+		}
+		if m.Kind.HasData() && len(r.States) > 0 {
+			state := &r.States[len(r.States)-1]
+			state.Seq, state.Time, state.Bytes = m.Seq, string(jsonform.AppendTime(nil, m.Time)), state.Bytes+len(m.Data)
+		}
+	}
+	matches := func(text string) bool {
+		p, err := pattern.Parse(text)
+		return err == nil && p.Match(topic)
+	}
+	for _, f := range feeds {
+		for _, sub := range f.Subscribers {
+			if slices.ContainsFunc(sub.Patterns, matches) {
+				r.Subscribers = append(r.Subscribers, sub.ClientInfo)
+			}
+		}
+	}
+	return r, nil
+}
+
+func (r statusReport) text(feed string) []byte {
+	text := fmt.Appendf(nil, "bus %s: %s\n", escape(r.Name), plural(r.Clients, "client"))
+	switch {
+	case len(r.Feeds) > 0:
+	case feed == "":
+		text = append(text, "no feeds\n"...)
+	default:
+		text = fmt.Appendf(text, "feed %s has no publishers, subscribers or last values\n", escape(feed))
+	}
+	for _, f := range r.Feeds {
+		text = appendFeedStatus(text, f)
+	}
+	if t := r.Topic; t != nil {
+		text = fmt.Appendf(text, "\ntopic %s: %s\n", escape(t.Topic), plural(len(t.Subscribers), "subscriber"))
+		var states, subscribers [][]any
+		for _, s := range t.States {
+			row := []any{statusText(s.Status, s.Reason), "-", "-", "-", "-"}
+			if s.Source != 0 {
+				row[1] = s.Source
+			}
+			if at, err := time.Parse(time.RFC3339, s.Time); err == nil {
+				row[2], row[3], row[4] = grouped(s.Seq), at.Format(textTime), grouped(s.Bytes)
+			}
+			states = append(states, row)
+		}
+		for _, c := range t.Subscribers {
+			subscribers = append(subscribers, []any{c.Name, c.PID, c.Client})
+		}
+		text = appendTable(text, "STATUS SOURCE SEQ TIME BYTES", states)
+		text = appendTable(text, "SUBSCRIBER PID CLIENT", subscribers)
+	}
+	return text
+}
+
+func appendFeedStatus(text []byte, f client.FeedStatus) []byte {
+	text = fmt.Appendf(text, "\nfeed %s: %s, %s, %s\n", escape(f.Feed),
+		plural(len(f.Publishers), "publisher"), plural(len(f.Subscribers), "subscriber"), plural(f.LastValues, "last value"))
+	var publishers, subscribers [][]any
+	for _, p := range f.Publishers {
+		mode := "live"
+		if p.Lossless {
+			mode = "lossless"
+		}
+		if c := p.WaitingFor; c != nil {
+			mode += fmt.Sprintf(", waiting for %s (pid %d)", c.Name, c.PID)
+		}
+		publishers = append(publishers, []any{p.Name, p.PID, p.Source, p.Codec, grouped(p.Topics), grouped(p.Seq), grouped(int64(p.Rate+0.5)) + "/s", mode})
+	}
+	for _, s := range f.Subscribers {
+		topics := strings.Join(s.Patterns, " ")
+		if s.Observer {
+			topics += " (observer)"
+		}
+		subscribers = append(subscribers, []any{s.Name, s.PID, s.Client, grouped(s.Lag), grouped(s.Gaps), grouped(s.Lost), topics})
+	}
+	text = appendTable(text, "PUBLISHER PID SOURCE CODEC TOPICS SEQ RATE MODE", publishers)
+	return appendTable(text, "SUBSCRIBER PID CLIENT LAG GAPS LOST PATTERNS", subscribers)
+}
+
+// appendTable appends nothing if there are no rows.
+func appendTable(text []byte, headings string, rows [][]any) []byte {
+	if len(rows) == 0 {
+		return text
+	}
+	table := "\t" + strings.ReplaceAll(headings, " ", "\t") + "\n"
+	buffer := bytes.NewBuffer(text)
+	w := tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0)
+	// Writing to a buffer never fails.
+	_, _ = w.Write([]byte(table))
+	for _, row := range rows {
+		for _, cell := range row {
+			_, _ = w.Write([]byte("\t" + escape(fmt.Sprint(cell))))
+		}
+		_, _ = w.Write([]byte("\n"))
+	}
+	_ = w.Flush()
+	return buffer.Bytes()
+}
