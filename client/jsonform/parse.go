@@ -219,7 +219,11 @@ func (d *decoder) time(value json.RawMessage) int64 {
 		text = bytes.Replace(text, []byte(" "), []byte("T"), 1)
 	}
 	var t time.Time
-	if t.UnmarshalText(text) != nil {
+	err := t.UnmarshalText(text)
+	if err != nil {
+		t, err = time.Parse("2006-01-02T15:04:05-0700", string(text)) // strftime's %z
+	}
+	if err != nil {
 		d.refuse("time", value, "RFC 3339 with a zone, such as 2025-01-02T14:30:00.5Z")
 	} else if !time.Unix(0, t.UnixNano()).Equal(t) {
 		d.refuse("time", value, "between the years 1678 and 2262")

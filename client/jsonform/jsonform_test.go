@@ -1,0 +1,108 @@
+package jsonform
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"pgregory.net/rapid"
+
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+func TestLinesComeBackAsTheyWere(t *testing.T) {
+	const source, at = `"source":"00000000000000ab"`, `"time":"2020-01-30T14:30:00.000000010Z"`
+	for _, line := range []string{
+		`{"feed":"X","topic":"A","kind":"image","codec":"raw",` + source + `,"seq":1,` + at + `,"data":"é\n\u001b\u009b\u202e"}`,
+		`{"feed":"X","topic":"A","kind":"event","sent":true,"codec":"raw","seq":0,` + at + `,"data_base64":"/w=="}`,
+		`{"feed":"X","topic":"A","kind":"delta","codec":"json",` + source + `,"seq":2,` + at + `,"status":"no-image","data":null}`,
+		`{"feed":"X","topic":"A","kind":"image","snapshot":true,"codec":"market",` + source + `,"seq":7,` + at +
+			`,"status":"stale","reason":"died","data":{"bids":[["320.14","25"]],"asks":[["320.3","100",2]]}}`,
+		`{"feed":"X","kind":"synced"}`,
+		`{"feed":"X","kind":"gap",` + source + `,"lost":1200}`,
+		`{"feed":"X","topic":"A","kind":"status",` + source + `,"status":"stale","reason":"died"}`,
+	} {
+		m, err := new(Parser).Parse([]byte(line))
+		if err != nil {
+			t.Fatalf("%s: %v", line, err)
+		}
+		if got := string(Append(nil, m)); got != line+"\n" {
+			t.Errorf("got  %swant %s", got, line)
+		}
+	}
+}
+
+func TestAnyRawMessageComesBack(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m := &message.Message{
+			Kind: message.Image, Topic: rapid.StringN(1, -1, 255).Draw(t, "topic"), Time: rapid.Int64().Draw(t, "time"),
+			Source: message.Source(rapid.Uint64().Draw(t, "source")),
+			Data:   append([]byte(rapid.String().Draw(t, "text")), rapid.SliceOfN(rapid.Byte(), 0, 1).Draw(t, "tail")...),
+		}
+		got, err := new(Parser).Parse(Append(nil, m))
+		if diff := cmp.Diff(m, got, cmpopts.EquateEmpty()); diff != "" {
+			t.Fatal(err, diff)
+		}
+	})
+}
+
+func TestBodiesAreOneLineAndNeverDropped(t *testing.T) {
+	for _, c := range []struct {
+		codec      message.Codec
+		data, want string
+	}{
+		{message.JSON, "{\n \"a\": \"\u202e\" }", `"data":{"a":"\u202e"}}`},
+		{message.JSON, "{", `"data_base64":"ew==","error":"the data is not JSON`},
+		{message.Market, "{", `"data_base64":"ew==","error":"`},
+	} {
+		if got := string(Append(nil, &message.Message{Kind: message.Image, Codec: c.codec, Data: []byte(c.data)})); !strings.Contains(got, c.want) {
+			t.Errorf("got %s, want %s in it", got, c.want)
+		}
+	}
+}
+
+func TestTimesAsOtherProgramsWriteThem(t *testing.T) {
+	for _, text := range []string{"1970-01-01T01:00:01.5+01:00", "1970-01-01 00:00:01.5Z", "1970-01-01T01:00:01.5+0100"} {
+		m, err := new(Parser).Parse([]byte(`{"topic":"a","data":"","time":"` + text + `"}`))
+		if err != nil || m.Time != 1.5e9 {
+			t.Errorf("%s gives %v, %v", text, m, err)
+		}
+	}
+}
+
+func TestBadLinesNameTheirCause(t *testing.T) {
+	for line, cause := range map[string]string{
+		`[]`:                              "JSON object",
+		`{"topic":"a"} {}`:                "one JSON object",
+		"{\"topic\":\"\xff\"}":            "UTF-8",
+		`{"data":"a"}`:                    `no "topic"`,
+		`{"topic":1,"data":"a"}`:          "not a string",
+		`{"topic":"a"}`:                   `no "data"`,
+		`{"topic":"a","data":1}`:          "must be a string",
+		`{"topic":"a","data_base64":"*"}`: "base64",
+		`{"topic":"a","codec":"xml"}`:     "unknown codec",
+		`{"topic":"a","kind":"status"}`:   `no "status"`,
+		`{"kind":"gap","lost":-1}`:        "not a count",
+		`{"topic":"a","time":"noon"}`:     "RFC 3339",
+
+		`{"topic":"a","time":"9999-01-01T00:00:00Z"}`: "2262",
+	} {
+		if _, err := new(Parser).Parse([]byte(line)); !errors.Is(err, message.ErrInvalid) || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: got %v, want %s", line, err, cause)
+		}
+	}
+}
+
+func BenchmarkAppend(b *testing.B) {
+	m, err := new(Parser).Parse([]byte(`{"feed":"X","topic":"AAPL","source":"a","kind":"delta","codec":"market","data":{"bids":[["320.14","25"]]}}`))
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.ReportAllocs()
+	var line []byte
+	for b.Loop() {
+		line = Append(line[:0], m)
+	}
+}

@@ -1,0 +1,200 @@
+package main
+
+import (
+	"bufio"
+	"compress/gzip"
+	"encoding/csv"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tickbus/tickbus/internal/testfiles"
+)
+
+func TestMainJob(t *testing.T) {
+	file := testfiles.Path(t, "itch/aapl-20200130-first10k.itch")
+	b := newBus(t)
+	replay := b.start("replay", file, "--feed", "NASDAQ", "--speed", "max", "--hold").awaitLog("holding")
+	b.contains(b.run("book", "NASDAQ", "AAPL", "--once"), "live", " 25   320.14  |   320.30      100 ")
+	b.contains(b.run("book", "NASDAQ", "AAPL", "--once", "--json", "--depth", "1"), `"status":"live"`, `"bids":[["320.14","25",`, `"asks":[["320.3","100",`)
+	replay.signal(syscall.SIGINT).exits(0, "nobody subscribed")
+}
+
+// plainBook is a book kept with none of the project's code: sizes by price, as text.
+type plainBook struct{ bids, asks map[string]string }
+
+func (p plainBook) equal(q plainBook) bool {
+	return maps.Equal(p.bids, q.bids) && maps.Equal(p.asks, q.asks)
+}
+
+// applyLine applies a line of sub --json, and returns its kind.
+func (p *plainBook) applyLine(b *testBus, line []byte) string {
+	var m struct {
+		Kind string
+		Data struct{ Bids, Asks [][2]string }
+	}
+	b.must(json.Unmarshal(line, &m))
+	if m.Kind == "image" {
+		*p = plainBook{map[string]string{}, map[string]string{}}
+	}
+	for i, levels := range [][][2]string{m.Data.Bids, m.Data.Asks} {
+		side := []map[string]string{p.bids, p.asks}[i]
+		for _, level := range levels {
+			if side[level[0]] = level[1]; level[1] == "0" {
+				delete(side, level[0])
+			}
+		}
+	}
+	return m.Kind
+}
+
+// rowBook reads a row of a LOBSTER order book file.
+func rowBook(row []string) plainBook {
+	book := plainBook{make(map[string]string, 10), make(map[string]string, 10)}
+	for i := 0; i < len(row); i += 2 {
+		if price := row[i]; !strings.HasSuffix(price, "9999999999") {
+			price = price[:len(price)-4] + strings.TrimSuffix("."+strings.TrimRight(price[len(price)-4:], "0"), ".")
+			[]map[string]string{book.asks, book.bids}[i/2%2][price] = row[i+1]
+		}
+	}
+	return book
+}
+
+func (b *testBus) rows(path string) *csv.Reader {
+	file, err := os.Open(path)
+	b.must(err)
+	b.Cleanup(func() { _ = file.Close() })
+	if !strings.HasSuffix(path, ".gz") {
+		return csv.NewReader(file)
+	}
+	plain, err := gzip.NewReader(file)
+	b.must(err)
+	return csv.NewReader(plain)
+}
+
+// writeLOBSTER invents a pair of files with a row a second from 09:30, and
+// returns the order book file and its last book.
+func (b *testBus) writeLOBSTER(name string, seed uint64, rows int) (string, plainBook) {
+	b.Logf("%s has seed %d", name, seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+	var messages, books strings.Builder
+	var row []string
+	mid := 1_000_000
+	for i := range rows {
+		mid += 100 * (random.IntN(3) - 1)
+		row = row[:0]
+		for level := 1; level <= 3; level++ {
+			row = append(row, strconv.Itoa(mid+100*level), strconv.Itoa(1+random.IntN(3)), strconv.Itoa(mid-100*level), strconv.Itoa(1+random.IntN(3)))
+		}
+		fmt.Fprintf(&messages, "%d.000,%d,%d,10,%d,1\n", 34200+i, 1+random.IntN(4), i+1, mid)
+		books.WriteString(strings.Join(row, ",") + "\n")
+	}
+	path := filepath.Join(b.dir, name+"_orderbook_3.csv")
+	b.must(os.WriteFile(path, []byte(books.String()), 0o600))
+	b.must(os.WriteFile(messageFile(path), []byte(messages.String()), 0o600))
+	return path, rowBook(row)
+}
+
+func messageFile(bookFile string) string {
+	return strings.Replace(bookFile, "_orderbook_", "_message_", 1)
+}
+
+// onEachDay runs a test on a real LOBSTER day and on an invented one.
+func onEachDay(t *testing.T, test func(b *testBus, bookFile string, rows int)) {
+	t.Run("GOOG", func(t *testing.T) {
+		t.Parallel()
+		file := testfiles.Path(t, "lobster/GOOG_2012-06-21_34200000_57600000_orderbook_10.csv.gz")
+		test(newBus(t), file, 147_916)
+	})
+	t.Run("generated", func(t *testing.T) {
+		t.Parallel()
+		b := newBus(t)
+		file, _ := b.writeLOBSTER("GEN_2024-01-02", 1, 10_000)
+		test(b, file, 10_000)
+	})
+}
+
+func TestASubscribersBookIsEveryRowInTurn(t *testing.T) {
+	t.Parallel()
+	onEachDay(t, func(b *testBus, file string, want int) {
+		r, w := b.pipe()
+		sub := b.command("sub", "F", "--json", "--until-end")
+		sub.Stdout = w
+		sub.start()
+		b.must(w.Close())
+		replay := b.start("replay", file, messageFile(file), "--feed", "F", "--speed", "max", "--ring-size", "256K", "--wait-subscribers", "1")
+		var book plainBook
+		rows, n := b.rows(file), 0
+		for lines := bufio.NewScanner(r); lines.Scan(); {
+			if kind := book.applyLine(b, lines.Bytes()); kind == "image" || kind == "delta" {
+				row, err := rows.Read()
+				b.must(err)
+				if n++; !book.equal(rowBook(row)) {
+					b.Fatalf("row %d is %v, but the book is %v", n, row, book)
+				}
+			}
+		}
+		b.equal(strconv.Itoa(n), strconv.Itoa(want))
+		sub.exits(0)
+		replay.exits(0, "published")
+	})
+}
+
+func TestLateAndLappedSubscribersEndWithTheSameBook(t *testing.T) {
+	t.Parallel()
+	onEachDay(t, func(b *testBus, file string, rows int) {
+		var last []string
+		for reader := b.rows(file); ; {
+			row, err := reader.Read()
+			if err == io.EOF {
+				break
+			}
+			b.must(err)
+			last = row
+		}
+		const seed = 7
+		b.Logf("the moments of joining have seed %d", seed)
+		random := rand.New(rand.NewPCG(seed, 0))
+		join := func() *process { return b.start("sub", "F", "--json", "--until-end") }
+
+		// One is stopped before the start, so that its gap depends on no timing,
+		// and one while it reads.
+		stopped, interrupted := join(), join()
+		b.awaitSubscribers("F", 2)
+		stopped.signal(syscall.SIGSTOP)
+		// This speed is not max, so nobody is waited for. It takes a second or two.
+		replay := b.start("replay", file, "--feed", "F", "--speed", "10000", "--max-idle", "100us", "--ring-size", "32K", "--hold")
+		interrupted.awaitOutput(`"image"`).signal(syscall.SIGSTOP)
+		subs := []*process{stopped, interrupted}
+		moments := []int{random.IntN(rows), random.IntN(rows), random.IntN(rows)}
+		slices.Sort(moments)
+		for _, seq := range moments {
+			b.awaitSeq("F", uint64(seq))
+			subs = append(subs, join())
+		}
+		replay.awaitLog("holding")
+		stopped.signal(syscall.SIGCONT)
+		interrupted.signal(syscall.SIGCONT)
+		b.awaitSubscribers("F", len(subs))
+		replay.signal(syscall.SIGTERM).exits(0)
+		for i, sub := range subs {
+			var book plainBook
+			for line := range strings.Lines(sub.exits(0)) {
+				book.applyLine(b, []byte(line))
+			}
+			if !book.equal(rowBook(last)) {
+				b.Errorf("subscriber %d ends with %v, want %v", i, book, last)
+			}
+		}
+		b.contains(stopped.stdout.String(), `"kind":"gap"`, `"snapshot":true`, `"kind":"synced"`)
+	})
+}
