@@ -64,9 +64,12 @@ func (o *demoOptions) run(cmd *cobra.Command, files []string) error {
 		return cmp.Or(server.stop(), err)
 	}
 	socket = strings.TrimSuffix(socket, "\n")
-	err = o.runClients(cmd.Context(), server, socket, files)
+	err = cmp.Or(o.runClients(cmd.Context(), server, socket, files), server.stop())
 	// The distributor removes its directory, unless it was killed.
-	return cmp.Or(err, server.stop(), os.RemoveAll(filepath.Dir(socket)))
+	if dir := filepath.Dir(socket); strings.HasPrefix(filepath.Base(dir), demoDirPrefix) {
+		err = cmp.Or(err, os.RemoveAll(dir))
+	}
+	return err
 }
 
 func (o *demoOptions) runClients(ctx context.Context, server *role, socket string, files []string) error {
@@ -91,7 +94,7 @@ func (o *demoOptions) runClients(ctx context.Context, server *role, socket strin
 	}
 	o.show(subscriber.stdout, []string{
 		fmt.Sprintf("tickbus demo: %s, through shared memory", what),
-		fmt.Sprintf("publisher (pid %d) -> subscriber (pid %d), introduced by distributor (pid %d)", publisher.Process.Pid, subscriber.Process.Pid, server.Process.Pid),
+		fmt.Sprintf("publisher (pid %d) -> subscriber (pid %d); distributor (pid %d)", publisher.Process.Pid, subscriber.Process.Pid, server.Process.Pid),
 		"",
 	})
 	return cmp.Or(publisher.stop(), subscriber.stop())

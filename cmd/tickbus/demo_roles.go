@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,7 +19,8 @@ import (
 )
 
 const (
-	demoFeed = "DEMO"
+	demoFeed      = "DEMO"
+	demoDirPrefix = "tickbus-demo-"
 	// demoRate is the generated market's, in messages a second.
 	demoRate = 100_000
 	// demoMaxIdle is short enough that the subscriber does not go to sleep.
@@ -56,10 +58,10 @@ func (o *demoOptions) playRole(cmd *cobra.Command, files []string) error {
 // process that will remove it.
 func (o *demoOptions) distribute(ctx context.Context) error {
 	parent := os.TempDir()
-	if len(parent) > maxTempDir {
+	if len(parent) > maxTempDir || strings.ContainsAny(parent, ",\n") {
 		parent = "/tmp"
 	}
-	dir, err := os.MkdirTemp(parent, "tickbus-demo-")
+	dir, err := os.MkdirTemp(parent, demoDirPrefix)
 	if err != nil {
 		return err
 	}
