@@ -106,3 +106,15 @@ func BenchmarkAppend(b *testing.B) {
 		line = Append(line[:0], m)
 	}
 }
+
+func BenchmarkParse(b *testing.B) {
+	line := []byte(`{"feed":"X","topic":"AAPL","kind":"delta","codec":"market","source":"00000000000000ab","seq":8,` +
+		`"time":"2020-01-30T14:30:00.000000010Z","data":{"bids":[["320.14","25"],["320.1","0"]],"asks":[]}}`)
+	b.ReportAllocs()
+	var parser Parser
+	for b.Loop() {
+		if _, err := parser.Parse(line); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
