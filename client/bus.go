@@ -18,10 +18,9 @@ import (
 // flowing, and the Bus reconnects and registers everything again by itself.
 // Calls that need the distributor meanwhile wait for it, until their context ends.
 type Bus struct {
+	busConfig
 	paths  []string
-	name   string
 	secret []byte
-	log    *slog.Logger
 
 	life context.Context
 	end  context.CancelFunc
@@ -42,14 +41,19 @@ type Bus struct {
 }
 
 // Option configures Connect.
-type Option func(*Bus)
+type Option func(*busConfig)
+
+type busConfig struct {
+	name string
+	log  *slog.Logger
+}
 
 // Name sets how the client shows in status. The default is the program's name.
-func Name(name string) Option { return func(b *Bus) { b.name = name } }
+func Name(name string) Option { return func(c *busConfig) { c.name = name } }
 
 // Logger sets where the client reports what no call returns: a lost
 // connection, or a topic left with no image. The default is slog.Default.
-func Logger(log *slog.Logger) Option { return func(b *Bus) { b.log = log } }
+func Logger(log *slog.Logger) Option { return func(c *busConfig) { c.log = log } }
 
 // Connect connects to the distributor at address: the path of its socket, or
 // several separated by commas to try in turn. The empty address is TICKBUS_ADDR,
@@ -57,9 +61,8 @@ func Logger(log *slog.Logger) Option { return func(b *Bus) { b.log = log } }
 // until ctx ends. The context has no effect once Connect has returned.
 func Connect(ctx context.Context, address string, options ...Option) (*Bus, error) {
 	b := &Bus{
-		name:       filepath.Base(os.Args[0]),
+		busConfig:  busConfig{name: filepath.Base(os.Args[0]), log: slog.Default()},
 		secret:     []byte(rand.Text()),
-		log:        slog.Default(),
 		done:       make(chan struct{}),
 		requests:   map[uint32]*request{},
 		publishers: map[*Publisher]bool{},
@@ -68,7 +71,7 @@ func Connect(ctx context.Context, address string, options ...Option) (*Bus, erro
 		notifiers:  map[uint64]*Notifier{},
 	}
 	for _, option := range options {
-		option(b)
+		option(&b.busConfig)
 	}
 	err := message.CheckName("client", b.name)
 	if err != nil {
@@ -91,6 +94,8 @@ func (b *Bus) ID() string { return wire.ClientID(b.secret) }
 
 // Close ends the bus's publishers, sessions and notifiers, and disconnects. It is
 // safe while they are in use: nothing is unmapped under a handler or a publish.
+// It cannot flush a batch, which belongs to its publisher's goroutine, so close
+// publishers first.
 func (b *Bus) Close() error {
 	b.mu.Lock()
 	b.end()

@@ -17,7 +17,7 @@ import (
 const (
 	handshakeTimeout = 5 * time.Second
 	firstRetry       = 5 * time.Millisecond
-	slowestRetry     = 200 * time.Millisecond
+	slowestRetry     = wire.ReturnGrace / 3
 )
 
 // dial tries the sockets in turn until one answers or ctx ends. The first time,

@@ -73,7 +73,7 @@ func newWorld(t tester) *world {
 
 func (w *world) start() {
 	var err error
-	w.server, err = distributor.Start(distributor.Config{Socket: w.socket, Logger: quiet})
+	w.server, err = distributor.Start(distributor.Config{Socket: w.socket, Logger: quiet, Fresh: w.server == nil})
 	must(w.t, err)
 }
 

@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -65,7 +66,7 @@ func TestALappedReaderGetsOneExactGapAndWhatChanged(t *testing.T) {
 	must(t, p.topic("Tstale").SetStatus(client.Stale, client.Silent))
 	lost := 2 + p.lap()
 	in.expect(fmt.Sprint("gap ", lost), "Tchanged image #5 second (snapshot)", "Tgone is deleted",
-		"Tstale image #4 first (snapshot) [stale silent]", "Tstale is stale silent", "Tnew image #6 born (snapshot)", "synced")
+		"Tstale is stale silent", "Tnew image #6 born (snapshot)", "synced")
 	p.put(client.Delta, "Tsame", "live")
 	in.expect("Tsame delta #207 live")
 	if s := w.feedStatus().Subscribers[0]; s.Gaps != 1 || s.Lost != uint64(lost) || s.Lag != 0 {
@@ -216,4 +217,67 @@ func TestASessionThatIsNotRunningKeepsOnlySoManyLanes(t *testing.T) {
 	}
 	want = append(want, slices.Repeat([]string{"gap 1"}, 6)...)
 	in.expect(append(want, "A image #1 69 (snapshot) [stale ended]", "A is stale ended", "synced")...)
+}
+
+func TestAPublishersSyncedDoesNotCutAJoinShort(t *testing.T) {
+	w := newWorld(t)
+	p := w.publisher()
+	for i := range 2000 {
+		p.put(client.Image, fmt.Sprint(i), "")
+	}
+	in := w.subscribe("*")
+	must(t, p.Synced())
+	if at := slices.Index(in.take(2001), "synced"); at != 2000 {
+		t.Errorf("synced came after %d snapshots", at)
+	}
+}
+
+func TestADeltaIsNeverLiveOnAnotherSourcesImage(t *testing.T) {
+	w := newWorld(t)
+	old := w.publisher()
+	old.put(client.Image, "A", "old")
+	must(t, old.topic("A").SetStatus(client.Stale, client.Died))
+	must(t, old.Close())
+	in := w.subscribe("A")
+	in.expect("A image #1 old (snapshot) [stale died]", "A is stale died", "synced")
+	p := w.publisher()
+	p.put(client.Event, "A", "trade")
+	p.put(client.Delta, "A", "change")
+	p.put(client.Image, "A", "new")
+	in.expect("A event #1 trade", "A delta #2 change [no-image]", "A image #3 new")
+}
+
+func TestASubscriptionInASessionThatIsBehindStartsFromThePresent(t *testing.T) {
+	w := newWorld(t)
+	first := w.subscribe("other")
+	old := w.publisher()
+	old.put(client.Image, "A", "1")
+	old.put(client.Image, "A", "2")
+	must(t, old.Close())
+	p := w.publisher()
+	p.put(client.Image, "A", "3")
+	p.put(client.Image, "B", "4")
+	w.feedStatus() // the offers have arrived once this has
+	w.subscribeIn(first.session, "A", client.Also("B")).expect("A image #1 3 (snapshot)", "B image #2 4 (snapshot)", "synced")
+}
+
+func TestOtherSubscriptionsComingAndGoingDelayNeitherSyncedNorStale(t *testing.T) {
+	w := newWorld(t)
+	p := w.publisher()
+	for i := range 5000 {
+		p.put(client.Image, fmt.Sprint(i), "")
+	}
+	in := w.subscribe("4999")
+	churnUntil := func(line string) {
+		w.until(line, func() bool {
+			churn := w.subscribeIn(in.session, "1")
+			_, err := in.session.Poll()
+			must(t, errors.Join(err, churn.Close()))
+			return slices.Contains(in.lines, line)
+		})
+	}
+	churnUntil("synced")
+	must(t, p.Close())
+	churnUntil("4999 is stale ended")
+	in.expect("4999 image #5000  (snapshot)", "synced", "4999 is stale ended")
 }

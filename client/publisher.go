@@ -31,7 +31,7 @@ type Publisher struct {
 	claimant *Topic
 	topics   []*Topic // by id
 	byName   map[string]*Topic
-	tickets  uint64
+	ticket   uint64 // of the last send
 	warnedAt time.Time
 	freed    bool
 }
@@ -131,7 +131,9 @@ func (p *Publisher) Flush() error {
 }
 
 // Gap tells subscribers that lost messages went missing before they reached this
-// publisher, and skips that many seqs. Follow it with fresh images and Synced.
+// publisher, and skips that many seqs. It changes no topic's state, and those who
+// join later do not hear of it. So first make each topic that it may have spoiled
+// Stale, and follow it with fresh images and Synced.
 func (p *Publisher) Gap(lost uint64) error {
 	if lost > maxGap {
 		return message.Errorf(ErrLimit, "feed %q: a gap of %d messages is over the limit of %d", p.feed, lost, maxGap)
@@ -172,7 +174,9 @@ func (p *Publisher) WaitSubscribers(ctx context.Context, n int) error {
 
 // Close flushes an open batch and ends the source. Subscribers get all that it
 // published and then Stale, and the distributor keeps its last values.
-func (p *Publisher) Close() error {
+// It fails only if the bus was closed first, with a batch open.
+func (p *Publisher) Close() (err error) {
+	p.lane.StopWaiting() // another goroutine may be waiting, with the lock
 	if p.locked {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -182,13 +186,15 @@ func (p *Publisher) Close() error {
 	}
 	if p.guard.Load()&guardEnded == 0 {
 		p.ring.Flush()
+	} else if p.ring.Unflushed() {
+		err = fmt.Errorf("feed %q: the last batch was not published, since the bus was %w first", p.feed, ErrClosed)
 	}
 	p.bus.mu.Lock()
 	p.end()
 	p.bus.mu.Unlock()
 	p.freed = true
 	p.lane.Close()
-	return nil
+	return err
 }
 
 // end runs under Bus.mu, on any goroutine.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/tickbus/tickbus/internal/lane"
@@ -25,7 +26,7 @@ func WithCodec(codec Codec) PublisherOption { return func(c *publisherConfig) { 
 // Lossless makes publishing wait while the slowest subscriber, observers aside,
 // is a whole ring behind. Once ctx has ended, such a wait fails with its error.
 func Lossless(ctx context.Context) PublisherOption {
-	return func(c *publisherConfig) { c.lossless, c.wait = true, ctx }
+	return func(c *publisherConfig) { c.lossless, c.wait = true, cmp.Or(ctx, context.Background()) }
 }
 
 // BackPressure is Lossless without the waiting: publishing returns

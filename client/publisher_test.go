@@ -202,3 +202,38 @@ func TestPublishingAndReceivingAllocateNothing(t *testing.T) {
 		t.Errorf("%v allocations a run, with %d messages received", allocs, received)
 	}
 }
+
+func TestASourceThatWasRefusedJoinsOnceASlotIsFree(t *testing.T) {
+	w := newWorld(t)
+	holder, waiter := w.subscribe("*"), w.subscribe("*")
+	waiter.take(1)
+	w.publisher(client.MaxReaders(1)).put(client.Image, "A", "price")
+	expectError(t, waiter.session.Run(w.ctx), client.ErrLimit, "--max-readers")
+	_, err := waiter.session.Subscribe(w.ctx, "F", "A", func(*client.Message) {})
+	expectError(t, err, client.ErrLimit, "--max-readers")
+	must(t, holder.Close()) // its session has never run
+	waiter.expect("gap 1", "A image #1 price (snapshot)", "synced")
+}
+
+func TestCloseEndsAnotherGoroutinesLosslessWait(t *testing.T) {
+	w := newWorld(t)
+	w.subscribe("*")
+	p := w.publisher(client.Locked(), client.Lossless(w.ctx))
+	failed := make(chan error)
+	go func() {
+		_, err := fill(p.topic("A"))
+		failed <- err
+	}()
+	w.until("it waits", func() bool { return w.feedStatus().Publishers[0].WaitingFor != nil })
+	must(t, p.Close())
+	expectError(t, <-failed, client.ErrClosed, "closed")
+}
+
+func TestABatchThatClosingTheBusCutOffIsReported(t *testing.T) {
+	w := newWorld(t)
+	p := w.publisher()
+	must(t, p.Begin())
+	p.put(client.Event, "A", "held")
+	must(t, w.bus.Close())
+	expectError(t, p.Close(), client.ErrClosed, "batch was not published")
+}

@@ -11,7 +11,8 @@ import (
 
 // Send sends an Image, Delta or Event to one client, which gets it in each of its
 // subscriptions that match. It goes through the distributor, so nobody else can
-// read it. To keep it in order with published messages, use Topic.Send.
+// read it. It has no source, so it never goes stale, and it is lost if the
+// client's connection breaks just then. For prices, use Topic.Send.
 func (b *Bus) Send(ctx context.Context, client, feed, topic string, kind Kind, data []byte) error {
 	if _, err := b.send(ctx, client, feed, wire.Parcel{Topic: topic, Kind: kind, Data: data}); err != nil {
 		return fmt.Errorf("feed %.255q, topic %.255q: %w", feed, topic, err)
@@ -24,10 +25,10 @@ func (b *Bus) Send(ctx context.Context, client, feed, topic string, kind Kind, d
 func (t *Topic) Send(ctx context.Context, client string, kind Kind, data []byte) error {
 	p := t.pub
 	return p.do(t, len(data), func() error {
-		p.tickets++
-		sent, err := p.bus.send(ctx, client, p.feed, wire.Parcel{Topic: t.name, Kind: kind, Source: p.source, Ticket: p.tickets, Data: data})
+		p.ticket = max(p.ticket+1, p.ring.Pos())
+		sent, err := p.bus.send(ctx, client, p.feed, wire.Parcel{Topic: t.name, Kind: kind, Source: p.source, Ticket: p.ticket, Data: data})
 		for i := 0; err == nil && i < len(sent.Watches); i++ {
-			marker, body := lane.Marker(kind, sent.Watches[i], p.tickets)
+			marker, body := lane.Marker(kind, sent.Watches[i], p.ticket)
 			err = p.ring.Publish(&t.state, marker, 0, body)
 		}
 		return err
@@ -50,14 +51,14 @@ func (w *watch) received(p *wire.Parcel) {
 		// A send with a marker becomes a gap there.
 		if p.Source == 0 {
 			if w.droppedSends++; w.droppedSends == 1 {
-				s.post(w.reportDroppedSends)
+				w.post(w.reportDroppedSends)
 			}
 		}
 		return
 	}
 	s.sendBytes += size
 	m := &Message{Feed: w.feed, Topic: p.Topic, Kind: p.Kind, Time: p.Time, Source: p.Source, Data: p.Data, Sent: true}
-	s.post(func() {
+	w.post(func() {
 		if p.Source != 0 {
 			if src := w.source(p.Source); src != nil {
 				src.QueueSend(p.Ticket, m)

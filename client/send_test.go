@@ -18,15 +18,15 @@ func TestASendReachesOneClientInOrderWithPublishes(t *testing.T) {
 	for i := 1; i <= 100; i++ {
 		must(t, p.topic("A").Send(w.ctx, addressee.ID(), client.Image, fmt.Append(nil, i)))
 		p.put(client.Delta, "A", "next")
-		published = append(published, fmt.Sprintf("A delta #%d next", i))
-		want = append(want, fmt.Sprintf("A image #0 %d (sent)", i), published[i-1])
+		delta := fmt.Sprintf("A delta #%d next", i)
+		want, published = append(want, fmt.Sprintf("A image #0 %d (sent)", i), delta), append(published, delta+" [no-image]")
 	}
 	in.expect(want...)
 	bystander.expect(published...)
 
 	must(t, p.topic("A").Send(w.ctx, addressee.ID(), client.Image, []byte("lost")))
 	p.lap()
-	in.expect("gap 200", "A is no-image", "synced")
+	in.expect("gap 201", "A is no-image", "synced")
 	must(t, p.topic("A").Send(w.ctx, addressee.ID(), client.Image, []byte("again")))
 	in.expect("A image #0 again (sent)")
 }
@@ -94,4 +94,22 @@ func TestAProviderHearsOfEverySubscription(t *testing.T) {
 	expect(client.Notification{Client: leaves.ID(), Topic: "BRK*", Count: 1})
 	must(t, stays.Close())
 	expect(client.Notification{Client: stays.ID(), Topic: "BRK*"})
+}
+
+func TestALapCountsLostSendsAndNeverGoesBackToAnOlderImage(t *testing.T) {
+	w := newWorld(t)
+	p := w.publisher()
+	in := w.subscribe("T*")
+	send := func(topic string, kind client.Kind) {
+		must(t, p.topic(topic).Send(w.ctx, w.bus.ID(), kind, []byte("new")))
+	}
+	p.put(client.Image, "Tkept", "old")
+	p.put(client.Image, "Tlost", "old")
+	send("Tkept", client.Image)
+	in.take(4)
+	must(t, p.topic("Tkept").SetStatus(client.Live, 0))
+	send("Tlost", client.Image)
+	send("Tlost", client.Event)
+	p.lap()
+	in.expect("gap 202", "Tlost is no-image", "synced")
 }

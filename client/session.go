@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/tickbus/tickbus/ringbuf"
@@ -25,6 +26,7 @@ type Session struct {
 
 	// Only the loop uses these.
 	reading  []*source // those not waiting for a predecessor
+	turn     int       // index in reading
 	active   []*watch
 	failures []error
 	end      endWatch
@@ -42,6 +44,7 @@ type Session struct {
 const (
 	stateIdle = iota
 	stateRunning
+	stateReleasing // briefly; see releaseIfIdle
 	stateClosed
 )
 
@@ -95,7 +98,8 @@ var (
 // session is closed, when it returns ErrClosed.
 //
 // Any other error means that one source cannot be read: it has no slot for
-// another reader, say. The session is still good, and Run may be called again.
+// another reader, say. The session is still good, and Run may be called again;
+// the source joins, after a gap, once it can be read.
 // If a handler panics, the session is closed and the panic goes on.
 func (s *Session) Run(ctx context.Context) error {
 	if s.pinned {
@@ -157,21 +161,42 @@ func (s *Session) Poll() (work int, err error) {
 	return work, err
 }
 
+// read polls each source once. After an interrupt it goes on from the next, so
+// that one which keeps interrupting cannot starve the others.
 func (s *Session) read() (n int) {
-	for _, src := range s.reading {
-		n += src.Poll()
+	for range s.reading {
+		if s.turn >= len(s.reading) {
+			s.turn = 0
+		}
+		n += s.reading[s.turn].Poll()
+		if s.turn++; s.interrupt.Load() != 0 {
+			break
+		}
 	}
 	return n
 }
 
 func (s *Session) enter() error {
-	switch {
-	case s.state.CompareAndSwap(stateIdle, stateRunning):
-		return nil
-	case s.state.Load() == stateClosed:
-		return errSessionClosed
+	for !s.state.CompareAndSwap(stateIdle, stateRunning) {
+		switch s.state.Load() {
+		case stateClosed:
+			return errSessionClosed
+		case stateRunning:
+			return errRunning
+		}
+		runtime.Gosched()
 	}
-	return errRunning
+	return nil
+}
+
+// releaseIfIdle frees a retired watch's slots now if the loop is not running,
+// since it may never run again.
+func (s *Session) releaseIfIdle(w *watch) {
+	if s.state.CompareAndSwap(stateIdle, stateReleasing) {
+		w.release()
+		returned := true
+		s.leave(&returned)
+	}
 }
 
 func (s *Session) leave(returned *bool) {
@@ -201,6 +226,7 @@ func (s *Session) attend() error {
 	for _, task := range tasks {
 		task()
 	}
+	clear(s.reading)
 	s.reading = s.reading[:0]
 	for _, w := range s.active {
 		w.settle()

@@ -111,7 +111,7 @@ func (sub *Subscription) open(ctx context.Context, quiet bool) error {
 	if err := w.confirm(ctx); err != nil {
 		return err
 	}
-	sub.tell(func() { w.add(sub) })
+	sub.join()
 	if err := sub.fetchLastValues(ctx); err != nil || quiet {
 		return err
 	}
@@ -129,13 +129,30 @@ func (sub *Subscription) announcement() (wire.Frame, error) {
 	return wire.Frame{Body: &wire.Subscribe{Watch: sub.watch.id, Subscription: sub.id, Patterns: sub.subscriber.Patterns.Texts()}}, nil
 }
 
+// join has the loop add the subscription to the lanes as they are now, however
+// far behind it is. A lane that has ended is left to the last values.
+func (sub *Subscription) join() {
+	w := sub.watch
+	w.session.bus.mu.Lock()
+	defer w.session.bus.mu.Unlock()
+	since := map[*source]uint64{}
+	for _, src := range w.open {
+		if src.Gone() == 0 {
+			since[src] = src.Applied() + 1
+		}
+	}
+	if !sub.subscriber.Closed.Load() {
+		w.post(func() { w.add(sub, since) })
+	}
+}
+
 // tell gives the session's loop a task, unless the subscription has ended.
 func (sub *Subscription) tell(task func()) {
 	s := sub.watch.session
 	s.bus.mu.Lock()
 	defer s.bus.mu.Unlock()
 	if !sub.subscriber.Closed.Load() {
-		s.post(task)
+		sub.watch.post(task)
 	}
 }
 
@@ -206,11 +223,18 @@ func deliverLastValue(s *lane.Subscriber, feed string, v wire.LastValue) {
 // followed by no further message; from another goroutine, by at most one that is
 // already on its way.
 func (sub *Subscription) Close() error {
+	if retired := sub.end(); retired {
+		sub.watch.session.releaseIfIdle(sub.watch)
+	}
+	return nil
+}
+
+func (sub *Subscription) end() (retired bool) {
 	w, b := sub.watch, sub.watch.session.bus
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if sub.subscriber.Closed.Swap(true) {
-		return nil
+		return false
 	}
 	delete(w.subscriptions, sub.id)
 	for _, p := range sub.subscriber.Patterns {
@@ -218,11 +242,11 @@ func (sub *Subscription) Close() error {
 	}
 	if len(w.subscriptions) == 0 {
 		w.retire()
-		return nil
+		return true
 	}
 	if sub.announced {
 		b.post(&wire.Unsubscribe{Watch: w.id, Subscription: sub.id})
 	}
-	w.session.post(func() { w.remove(sub) })
-	return nil
+	w.post(func() { w.remove(sub) })
+	return false
 }

@@ -2,7 +2,9 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 
@@ -26,8 +28,8 @@ type watch struct {
 	finished      []Source           // the latest, lest a new distributor offer them again
 	instance      uint64             // of the distributor that serial is from
 	serial        uint64
-	confirmed     bool  // a distributor has answered
-	refusal       error // of a lane, before that
+	confirmed     bool             // a distributor has answered
+	refusals      map[Source]error // live sources that it cannot read
 	droppedSends  uint64
 }
 
@@ -40,12 +42,22 @@ func (s *Session) watch(feed string) *watch {
 	if w == nil {
 		w = &watch{
 			id: wire.RandomID(), feed: feed, session: s,
-			subscriptions: map[uint64]*Subscription{}, patterns: map[string]bool{}, open: map[Source]*source{},
+			subscriptions: map[uint64]*Subscription{}, patterns: map[string]bool{},
+			open: map[Source]*source{}, refusals: map[Source]error{},
 		}
 		s.watches[feed], s.bus.watches[w.id] = w, w
-		s.post(func() { s.active = append(s.active, w) })
+		w.post(func() { s.active = append(s.active, w) })
 	}
 	return w
+}
+
+// post gives the loop a task, which is dropped if the watch is released first.
+func (w *watch) post(task func()) {
+	w.session.post(func() {
+		if !w.released {
+			task()
+		}
+	})
 }
 
 func (w *watch) wanted() bool { return w.session.bus.watches[w.id] == w }
@@ -69,7 +81,7 @@ func (w *watch) confirm(ctx context.Context) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return w.refusal
+	return errors.Join(slices.Collect(maps.Values(w.refusals))...)
 }
 
 func (w *watch) reached(serial uint64) {
@@ -101,6 +113,7 @@ func (w *watch) restore() {
 		return // its first request is still open, and is repeated
 	}
 	b := w.session.bus
+	clear(w.refusals) // those that are still live will be offered again
 	b.restore("session", w.feed, w.wanted, w.registration)
 	for _, sub := range w.subscriptions {
 		if sub.announced {
@@ -122,29 +135,34 @@ func (b *Bus) takeOffer(offer *wire.Offer, files []*os.File) {
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s := w.session
 	w.reached(offer.Serial)
 	switch {
-	case err != nil && !w.confirmed:
-		w.refusal = fmt.Errorf("source %v: %w", offer.Source, err)
 	case err != nil:
-		err = fmt.Errorf("feed %q, source %v: %w", w.feed, offer.Source, err)
-		s.post(func() {
-			s.failures = append(s.failures, err)
-			w.finish(offer.Source)
-		})
-	case !w.wanted() || w.open[offer.Source] != nil:
+		w.refused(offer.Source, err)
+	case !w.wanted() || w.open[offer.Source] != nil || slices.Contains(w.finished, offer.Source):
 		src.Close()
 	default:
 		w.open[offer.Source] = src
-		s.post(func() { w.adopt(src) })
+		delete(w.refusals, offer.Source)
+		w.post(func() { w.adopt(src) })
 		go func() {
 			if src.AwaitGone() {
 				b.mu.Lock()
 				defer b.mu.Unlock()
-				s.post(func() { w.checkGone(src) })
+				w.post(func() { w.checkGone(src) })
 			}
 		}()
+	}
+}
+
+// refused tells the session, once, of a source that it cannot read. The
+// distributor offers it again every second.
+func (w *watch) refused(id Source, cause error) {
+	s, told := w.session, w.refusals[id] != nil
+	w.refusals[id] = fmt.Errorf("source %v: %w", id, cause)
+	s.bus.post(&wire.Finish{Watch: w.id, Source: id, Failed: true})
+	if err := fmt.Errorf("feed %q, %w", w.feed, w.refusals[id]); w.confirmed && !told {
+		w.post(func() { s.failures = append(s.failures, err) })
 	}
 }
 
@@ -172,8 +190,9 @@ func (w *watch) follow(offer *wire.Offer, files []*os.File) (*source, error) {
 func (w *watch) missed(sources []wire.MissedSource) {
 	for _, m := range sources {
 		w.remember(m.Source)
+		delete(w.refusals, m.Source)
 	}
-	w.session.post(func() { w.missing, w.missingAfter = append(w.missing, sources...), w.endedSources() })
+	w.post(func() { w.missing, w.missingAfter = append(w.missing, sources...), w.endedSources() })
 }
 
 func (w *watch) remember(finished Source) {
@@ -196,10 +215,7 @@ func (w *watch) retire() {
 	delete(b.watches, w.id)
 	b.post(&wire.Unwatch{Watch: w.id})
 	s.retired = append(s.retired, w)
-	s.post(func() {
-		s.active = slices.DeleteFunc(s.active, func(other *watch) bool { return other == w })
-		w.release()
-	})
+	w.post(w.release)
 }
 
 // release unmaps a retired watch's lanes. No handler of its session is running.
@@ -207,24 +223,22 @@ func (w *watch) release() {
 	s := w.session
 	s.bus.mu.Lock()
 	open := w.open
-	w.open, w.watchLoop = nil, watchLoop{}
-	s.retired = slices.DeleteFunc(s.retired, func(other *watch) bool { return other == w })
+	w.open, w.watchLoop = nil, watchLoop{released: true}
+	same := func(other *watch) bool { return other == w }
+	s.retired, s.active = slices.DeleteFunc(s.retired, same), slices.DeleteFunc(s.active, same)
 	s.bus.mu.Unlock()
 	for _, src := range open {
 		src.Close()
 	}
 }
 
-// finish lets a source go, once it has been read to its end or could not be read.
-func (w *watch) finish(id Source) {
-	b := w.session.bus
+// finish lets a source go, once it has been read to its end.
+func (w *watch) finish(src *source) {
+	b, id := w.session.bus, src.Source()
 	b.mu.Lock()
-	src := w.open[id]
 	delete(w.open, id)
 	w.remember(id)
 	b.post(&wire.Finish{Watch: w.id, Source: id})
 	b.mu.Unlock()
-	if src != nil {
-		src.Close()
-	}
+	src.Close()
 }

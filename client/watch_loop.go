@@ -9,6 +9,7 @@ import (
 
 // watchLoop is the part of a watch that only the session's loop uses.
 type watchLoop struct {
+	released    bool
 	sources     []*source
 	subscribers []*Subscription
 	unsynced    []*Subscription
@@ -48,7 +49,7 @@ func (w *watch) undrained(list []*source) []*source {
 func (w *watch) adopt(src *source) {
 	src.predecessors = w.endedSources()
 	for _, sub := range w.subscribers {
-		src.Add(&sub.subscriber)
+		src.Add(&sub.subscriber, 0)
 	}
 	w.sources = append(w.sources, src)
 	w.session.end.sources++
@@ -60,10 +61,12 @@ func (w *watch) checkGone(src *source) {
 	}
 }
 
-func (w *watch) add(sub *Subscription) {
+func (w *watch) add(sub *Subscription, since map[*source]uint64) {
 	for _, src := range w.sources {
-		src.CheckGone() // so that a snapshot from a dead source says so
-		src.Add(&sub.subscriber)
+		if pos, live := since[src]; live {
+			src.CheckGone() // so that a snapshot from a dead source says so
+			src.Add(&sub.subscriber, pos)
+		}
 	}
 	w.subscribers = append(w.subscribers, sub)
 	sub.subscriber.Collecting, sub.fetches = true, 1
@@ -124,29 +127,24 @@ func (w *watch) catchUp() {
 
 // settle drops the sources that are done, and says synced where it is due.
 func (w *watch) settle() {
-	joining := false
 	w.sources = slices.DeleteFunc(w.sources, func(src *source) bool {
-		if src.TakeGap() {
+		if src.TakeSynced() {
 			w.oweSyncedToAll()
 		}
-		joining = joining || src.Joining()
 		if !src.Done() {
 			return false
 		}
 		if err := src.Err(); err != nil {
 			w.session.failures = append(w.session.failures, err)
 		}
-		w.finish(src.Source())
+		w.finish(src)
 		return true
 	})
 	if w.missingAfter = w.undrained(w.missingAfter); len(w.missing) > 0 && len(w.missingAfter) == 0 {
 		w.catchUp()
 	}
-	if joining {
-		return
-	}
 	w.unsynced = slices.DeleteFunc(w.unsynced, func(sub *Subscription) bool {
-		if sub.fetches > 0 {
+		if sub.fetches > 0 || slices.ContainsFunc(w.sources, func(src *source) bool { return src.Owes(&sub.subscriber) }) {
 			return false
 		}
 		sub.sync()

@@ -77,7 +77,11 @@ func (d *Distributor) track(conn *wire.Conn) bool {
 }
 
 func (d *Distributor) greet(conn *wire.Conn, info *wire.ClientInfo) (*core.Client, error) {
-	timer := time.AfterFunc(stallTimeout, func() { conn.Cut(wire.Errorf(wire.Malformed, "no hello came within %v", stallTimeout)) })
+	timer := time.AfterFunc(stallTimeout, func() {
+		late := wire.Errorf(wire.Malformed, "no hello came within %v", stallTimeout)
+		conn.Post(wire.Frame{Body: late})
+		conn.Cut(late)
+	})
 	f, err := conn.Receive(wire.MaxHello)
 	timer.Stop()
 	if err != nil {

@@ -31,6 +31,10 @@ type Config struct {
 	Name string
 	// Logger gets what an operator should know. The default is slog.Default.
 	Logger *slog.Logger
+	// Fresh says that no client can be left over from an earlier distributor, as
+	// on a socket in a new directory. Otherwise newcomers wait for the first
+	// 150 ms, so that they find those clients' publishers and subscriptions.
+	Fresh bool
 }
 
 // Distributor is a running server.
@@ -39,6 +43,7 @@ type Distributor struct {
 	log      *slog.Logger
 	listener *net.UnixListener
 	instance uint64
+	graceEnd time.Time
 	closing  chan struct{}
 	close    sync.Once
 	running  sync.WaitGroup // connections and timers
@@ -70,9 +75,12 @@ func Start(config Config) (*Distributor, error) {
 	if d.listener, err = listen(config.Socket, config.SocketGroup); err != nil {
 		return nil, err
 	}
+	if !config.Fresh {
+		d.graceEnd = time.Now().Add(wire.ReturnGrace)
+	}
 	d.core = core.New(d.instance)
 	d.running.Go(d.accept)
-	d.running.Go(d.sample)
+	d.running.Go(d.tick)
 	return d, nil
 }
 
@@ -118,7 +126,7 @@ func (d *Distributor) accept() {
 	}
 }
 
-func (d *Distributor) sample() {
+func (d *Distributor) tick() {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for {
@@ -127,7 +135,7 @@ func (d *Distributor) sample() {
 			return
 		case <-ticker.C:
 			d.mu.Lock()
-			d.core.Sample(time.Now())
+			d.core.Tick(time.Now())
 			d.mu.Unlock()
 		}
 	}

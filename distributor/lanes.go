@@ -73,11 +73,11 @@ func (d *Distributor) keepLastValues(feed *core.Feed, s *core.Source, reason mes
 			feed.LastValues.Drop(final.Topic)
 			return
 		}
-		value := wire.LastValue{Topic: final.Topic, Source: s.ID, Codec: s.Codec, Reason: reason}
+		value := wire.LastValue{Topic: final.Topic, Source: s.ID, Codec: s.Codec, Reason: final.Reason}
 		for _, r := range final.Records {
 			value.Parts = append(value.Parts, wire.Part{Seq: r.Seq, Time: r.Time, Data: bytes.Clone(r.Data)})
 		}
-		evicted += feed.LastValues.Put(value)
+		evicted += feed.LastValues.Put(value, s.Since)
 	})
 	log := d.log.With("feed", feed.Name(), "source", s.ID)
 	if err != nil {

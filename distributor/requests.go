@@ -14,6 +14,9 @@ import (
 // are live reap it first, so that the answer is right even an instant after a
 // publisher's exit.
 func (d *Distributor) answer(client *core.Client, f wire.Frame) (wire.Body, error) {
+	if isNewcomer(f.Body) {
+		time.Sleep(time.Until(d.graceEnd))
+	}
 	if req, ok := f.Body.(*wire.Publish); ok {
 		return &wire.OK{}, d.publish(client, req, f.Files)
 	}
@@ -37,6 +40,18 @@ func (d *Distributor) answer(client *core.Client, f wire.Frame) (wire.Body, erro
 		d.reapByName(req.Feed)
 	}
 	return d.route(client, f.Body)
+}
+
+func isNewcomer(body wire.Body) bool {
+	switch req := body.(type) {
+	case *wire.Publish:
+		return !req.Resumed
+	case *wire.Watch:
+		return req.Instance == 0
+	case *wire.Send, *wire.GetStatus:
+		return true
+	}
+	return false
 }
 
 var errReplaced = wire.Errorf(wire.Failed, "the client has connected again")

@@ -37,6 +37,9 @@ func (l *Lane) Layout() Layout { return l.layout }
 // Seq returns the number of the newest message, or of one about to be committed.
 func (l *Lane) Seq() uint64 { return l.m.load(offSeq) }
 
+// Applied returns the position up to which the table is complete.
+func (l *Lane) Applied() uint64 { return l.m.load(offApplied) }
+
 // Topics returns the size of the dictionary. Ids count from 0.
 func (l *Lane) Topics() int { return min(int(l.m.load32(offTopics)), l.layout.MaxTopics) }
 

@@ -90,14 +90,11 @@ func (r *Reader) decode(word uint64) (bool, error) {
 
 func (r *Reader) decodeControl() (bool, error) {
 	rec := &r.Record
-	rec.Seq = r.seq
-	switch {
-	case rec.Kind == Gap && len(rec.Data) == 8:
-		rec.Seq += binary.LittleEndian.Uint64(rec.Data)
-	case rec.Kind == StatusChange && len(rec.Data) == 1:
-	case rec.Kind == Synced, rec.Kind == SentState, rec.Kind == SentEvent:
-	default:
+	if !rec.Kind.isControl(len(rec.Data)) {
 		return false, corrupt("a record of kind %d and %d bytes at offset %d of segment %d", rec.Kind, len(rec.Data), r.offset, r.number)
+	}
+	if rec.Seq = r.seq; rec.Kind == Gap {
+		rec.Seq += binary.LittleEndian.Uint64(rec.Data)
 	}
 	return true, nil
 }
@@ -177,12 +174,12 @@ func (r *Reader) Join() error {
 
 // Heal is Join for a lapped reader. It returns how many messages that skipped.
 func (r *Reader) Heal() (lost uint64, err error) {
-	passed := r.seq
+	passed, number := r.seq, r.number
 	if err := r.Join(); err != nil {
 		return 0, err
 	}
-	if r.seq < passed {
-		return 0, corrupt("seq went back from %d to %d", passed, r.seq)
+	if r.seq < passed || r.number <= number {
+		return 0, corrupt("a lap led from seq %d in segment %d to seq %d in segment %d", passed, number, r.seq, r.number)
 	}
 	_, gaps, total := r.slot.Progress()
 	r.slot.m.release(slotGaps, gaps+1)

@@ -34,12 +34,14 @@ const (
 // IsMessage reports whether k takes a seq.
 func (k Kind) IsMessage() bool { return k-Image <= Event-Image }
 
-// HasTopic reports whether a record of kind k belongs to a topic.
-func (k Kind) HasTopic() bool { return k != Gap && k != Synced }
-
 // ChangesState reports whether a record of kind k is applied to the table.
 func (k Kind) ChangesState() bool {
 	return (1<<Image|1<<Delta|1<<StatusChange|1<<SentState)>>(k&15)&1 != 0
+}
+
+// isControl reports whether k, with a body of size bytes, is a control record.
+func (k Kind) isControl(size int) bool {
+	return k == Gap && size == 8 || k == StatusChange && size == 1 || k >= Synced && k <= SentEvent
 }
 
 // The commit word is topic<<32 | body size<<4 | kind, and is 0 until the commit.

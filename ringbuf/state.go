@@ -69,7 +69,7 @@ func (r *Reader) Remember() {
 // Recall prepares for ReadState without moving the reader. It changes r.Record.
 func (r *Reader) Recall() error {
 	r.recent.clear()
-	if r.lappedAt == 0 || r.m.load(offApplied) >= r.Pos() {
+	if r.lappedAt == 0 || r.Applied() >= r.Pos() {
 		return nil
 	}
 	end := r.offset
@@ -80,7 +80,7 @@ func (r *Reader) Recall() error {
 // scan passes the pinned segment's committed records, up to a seq and below an
 // offset, and remembers those that the table lacks.
 func (r *Reader) scan(newest uint64, end int) error {
-	applied := r.m.load(offApplied)
+	applied := r.Applied()
 	for r.offset < end {
 		word := r.segment.load(r.offset)
 		if word == 0 || Kind(word&15) == nextSegment {

@@ -51,6 +51,8 @@ var (
 	ErrTableFull     = errors.New("the image table is full")
 	ErrTooManyTopics = errors.New("the dictionary is full")
 	ErrClaim         = errors.New("a claim must be followed by one commit of at most its size, or be abandoned")
+
+	errKind = errors.New("no record has that kind and size")
 )
 
 const (
@@ -147,6 +149,13 @@ func (w *Writer) Flush() {
 	w.table.applyAllBut(tableLag)
 }
 
+// Unflushed reports whether an open batch is holding records back.
+func (w *Writer) Unflushed() bool { return w.held != 0 }
+
+// Pos returns a position above that of every record so far, and no higher than
+// that of any to come.
+func (w *Writer) Pos() uint64 { return w.origin + uint64(w.tail) }
+
 // End marks the lane as closed by its writer. Unlike the other methods, it may
 // be called from any goroutine; an unflushed batch is not published.
 func (w *Writer) End() { w.m.store32(offEnded, 1) }
@@ -160,6 +169,9 @@ func (w *Writer) reserve(size int) error {
 
 // commit publishes the record whose body lies at the tail.
 func (w *Writer) commit(t *Topic, kind Kind, time int64, size int) error {
+	if !kind.IsMessage() && !kind.isControl(size) {
+		return errKind
+	}
 	at := w.tail
 	pos := w.origin + uint64(at)
 	grows := kind == Image && blockHeader+size > int(t.capacity)

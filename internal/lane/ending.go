@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/tickbus/tickbus/internal/message"
-	"github.com/tickbus/tickbus/ringbuf"
 )
 
 // ending is a follower's last stage: it drains the ring, and then says that
@@ -39,14 +38,14 @@ func (f *Follower) Err() error {
 
 func (f *Follower) sayStale() (n int) {
 	e := &f.ending
-	code, _ := StatusCode(message.Stale, e.reason)
 	for ; e.next < len(f.routes.all) && n < pollBatch && f.interrupt.Load() == 0; e.next, n = e.next+1, n+1 {
 		rt := &f.routes.all[e.next]
 		links := f.routes.links(rt)
 		for i := range links {
-			if l := &links[i]; l.seen && f.attached(rt, l) && l.standing.code != code && l.standing.code != ringbuf.Deleted {
-				l.standing.code = code
-				f.sayStatus(rt, l, statuses[code])
+			l := &links[i]
+			if final := l.standing.afterEnd(e.reason); l.seen && f.attached(rt, l) && final != l.standing {
+				l.standing = final
+				f.sayStatus(rt, l, final.status())
 			}
 		}
 	}

@@ -57,7 +57,7 @@ type Following struct {
 	// Address is what this follower's send markers carry.
 	Address uint64
 	// Interrupt, while it is not 0, makes Poll return before the next message.
-	// The follower sets it too: on a gap, at the end of a join, and when done.
+	// The follower sets it too: on a gap, after each step of a join, and when done.
 	Interrupt *atomic.Uint32
 }
 
@@ -128,19 +128,21 @@ func (f *Follower) pollUnsettled() int {
 		if f.Done() {
 			f.interrupt.Store(1)
 		}
-		return n + 1
+		return n
 	}
 	n := 0
 	if f.Joining() {
-		// Returning once the walk is over lets synced come before live data.
+		// The session looks for finished joins after each step. Returning once
+		// the walk is over lets synced come before live data.
+		defer f.interrupt.Store(1)
 		if n = f.walk(); !f.Joining() {
-			f.interrupt.Store(1)
 			return n
 		}
 	}
 	n += f.readRing()
 	if n == 0 && f.ending.reason != 0 && !f.reader.Ready() {
 		f.ending.drained = true
+		f.interrupt.Store(1)
 		return 1
 	}
 	return n
@@ -164,7 +166,7 @@ func (f *Follower) readRing() (n int) {
 		rec := &r.Record
 		if int(rec.Topic) < len(f.routes.all) && rec.Kind.IsMessage() {
 			if rt := &f.routes.all[rec.Topic]; rt.epoch == f.epoch {
-				if l := &rt.one[0]; rt.direct && l.pos < rec.Pos {
+				if l := &rt.one[0]; rt.direct>>(rec.Kind&7)&1 != 0 && l.pos < rec.Pos {
 					r.Advance()
 					l.pos = rec.Pos
 					m.Data, m.Topic = rec.Data, f.routes.name(rt)
@@ -194,15 +196,14 @@ func (f *Follower) readRing() (n int) {
 
 // handle passes any record, by the general path.
 func (f *Follower) handle(rec *ringbuf.Record) error {
-	if !rec.Kind.HasTopic() {
+	switch rec.Kind {
+	case ringbuf.Gap:
 		f.reader.Advance()
-		m := f.message(message.Kind(rec.Kind), "")
-		if rec.Kind == ringbuf.Gap {
-			m.Lost = binary.LittleEndian.Uint64(rec.Data)
-		} else {
-			m.Source = 0
-		}
-		f.taps.deliverToAll(m)
+		f.sayGap(binary.LittleEndian.Uint64(rec.Data))
+		return nil
+	case ringbuf.Synced:
+		f.reader.Advance()
+		f.oweSynced()
 		return nil
 	}
 	rt, err := f.refresh(rec.Topic)
@@ -225,7 +226,7 @@ func (f *Follower) handle(rec *ringbuf.Record) error {
 			if l.owed || rec.Pos <= l.pos {
 				continue // a snapshot covers it
 			}
-			l.pos, l.standing = rec.Pos, l.standing.after(rec)
+			l.pass(rec)
 		}
 		f.claim(rt, l)
 		if rec.Kind == ringbuf.StatusChange {

@@ -13,14 +13,19 @@ import (
 // of turn, so nothing is buffered. The walk goes round: when it has to start
 // again it does so from where it is, so every topic gets its turn.
 type join struct {
-	left   int  // topics still to visit
-	late   bool // the follower starts with a gap
-	recall bool // the reader must Recall before it reads state
-	gapped bool // see TakeGap
-	next   uint32
-	topics uint32
-	stalls int // tries at the next topic since the ring last had anything
+	left       int  // topics still to visit
+	late       bool // the follower starts with a gap
+	recall     bool // the reader must Recall before it reads state
+	owesSynced bool
+	next       uint32
+	topics     uint32
+	stalls     int // tries at the next topic since the ring last had anything
 
+	// progress counts topics visited, less those that joined the round since,
+	// so each subscriber's own pass ends although later ones extend the walk.
+	progress int
+
+	lapDue   int    // the progress at which the last lap is healed
 	lapEpoch uint32 // routes older than this may have missed records
 	lapPos   uint64 // where the reader went on after its last lap
 
@@ -35,22 +40,34 @@ const maxStalls = 100_000
 // Joining reports whether snapshots are still to come.
 func (f *Follower) Joining() bool { return f.join.left > 0 || f.join.late }
 
-// TakeGap reports whether the follower has delivered a gap since the last call.
-// Its subscribers are then owed a synced once it is no longer joining.
-func (f *Follower) TakeGap() (gapped bool) {
-	gapped, f.join.gapped = f.join.gapped, false
-	return gapped
+// Owes reports whether snapshots are still to come for s.
+func (f *Follower) Owes(s *Subscriber) bool {
+	i, tapped := f.taps.index[s]
+	return tapped && f.Joining() && (f.join.late || f.join.progress < max(f.taps.all[i].due, f.join.lapDue))
 }
 
-// Add starts delivering to s, from the follower's present place.
-func (f *Follower) Add(s *Subscriber) {
+// TakeSynced reports whether, since the last call, the subscribers have come to
+// be owed a synced. It is due to each once no follower owes it snapshots.
+func (f *Follower) TakeSynced() (owed bool) {
+	owed, f.join.owesSynced = f.join.owesSynced, false
+	return owed
+}
+
+func (f *Follower) oweSynced() {
+	f.join.owesSynced = true
+	f.interrupt.Store(1)
+}
+
+// Add starts delivering to s. Topics with records below the follower's present
+// place, or below since if it is behind that, begin with a snapshot.
+func (f *Follower) Add(s *Subscriber, since uint64) {
 	f.epoch++
-	from := f.reader.Pos()
-	f.taps.add(tap{s, f.epoch, from})
-	if from != 0 && f.ending.err == nil {
+	t := tap{Subscriber: s, epoch: f.epoch, from: max(f.reader.Pos(), since), due: f.join.progress}
+	if t.from != 0 && f.ending.err == nil {
 		f.join.recall = true
-		f.restartWalk()
+		t.due = f.restartWalk()
 	}
+	f.taps.add(t)
 }
 
 // Remove forgets s.
@@ -59,13 +76,17 @@ func (f *Follower) Remove(s *Subscriber) {
 	f.taps.remove(s)
 }
 
-func (f *Follower) restartWalk() {
-	if f.join.left == 0 {
-		f.join.next = 0
+// restartWalk begins a full round, and returns the progress at which it ends.
+func (f *Follower) restartWalk() int {
+	j, topics := &f.join, f.Topics()
+	if j.left == 0 {
+		j.next = 0
+	} else {
+		j.progress -= topics - int(j.topics)
 	}
-	f.join.topics = uint32(f.Topics())
-	f.join.left = int(f.join.topics)
+	j.topics, j.left = uint32(topics), topics
 	f.ending.next = 0
+	return j.progress + topics
 }
 
 // recover heals a lapped reader, and gives the lane up on any other error.
@@ -81,16 +102,21 @@ func (f *Follower) recover(err error) {
 		f.interrupt.Store(1)
 		return
 	}
-	f.epoch++
-	f.join.lapEpoch, f.join.lapPos, f.join.recall = f.epoch, f.reader.Pos(), false
-	f.restartWalk()
+	f.join.lapPos, f.join.recall = f.reader.Pos(), false
 	f.reader.Report()
-	f.sayGap(lost)
+	f.rewalk(lost)
+}
+
+// rewalk tells of a gap, and begins to heal it.
+func (f *Follower) rewalk(lost uint64) {
+	f.epoch++
+	f.join.lapEpoch = f.epoch
+	f.join.lapDue = f.restartWalk()
+	f.oweSynced()
+	f.sayGap(lost + f.sends.dropBelow(f.join.lapPos))
 }
 
 func (f *Follower) sayGap(lost uint64) {
-	f.join.gapped = true
-	f.interrupt.Store(1)
 	m := f.message(message.Gap, "")
 	m.Lost = lost
 	f.taps.deliverToAll(m)
@@ -110,7 +136,7 @@ func (f *Follower) walk() (n int) {
 	for ; err == nil && j.left > 0 && n < pollBatch && f.interrupt.Load() == 0; n++ {
 		topic := j.next % j.topics
 		if _, err = f.refresh(topic); err == nil {
-			j.next, j.left, j.stalls = topic+1, j.left-1, 0
+			j.next, j.left, j.progress, j.stalls = topic+1, j.left-1, j.progress+1, 0
 		}
 	}
 	if errors.Is(err, ringbuf.ErrBusy) {
@@ -197,19 +223,28 @@ func (f *Follower) attached(rt *route, l *link) bool {
 func (f *Follower) handOver(rt *route, l *link, records []ringbuf.Record, st standing, pos uint64) {
 	known := l.seen
 	f.claim(rt, l)
+	var newest uint64 // of the records
+	if len(records) > 0 {
+		newest = records[len(records)-1].Pos
+	}
+	if lost := f.sends.lostState[f.routes.name(rt)]; lost > newest && (lost > l.pos || !l.imaged) && st.code != ringbuf.Deleted {
+		records, st.orphans, pos = nil, true, max(pos, lost)
+	}
 	if pos <= l.pos {
 		return
 	}
-	told := l.standing
-	l.standing = st
+	told, current := l.standing, l.imaged && newest <= l.pos
+	if l.standing, l.imaged = st, len(records) > 0; current {
+		records = nil // only the status has changed, and a sent image may be newer
+	}
 	// With no image there is nothing to cover the records up to pos, and one
 	// of them may be an image that was sent, so they are not skipped.
 	if !st.orphans {
 		l.pos = pos
 	}
 	s := st.status()
-	if f.ending.reason != 0 && s.status == message.Live {
-		s = status{message.Stale, f.ending.reason}
+	if f.ending.reason != 0 {
+		s = st.afterEnd(f.ending.reason).status()
 	}
 	for i := range records {
 		m := f.dataMessage(rt, &records[i], s)

@@ -3,6 +3,8 @@ package lane
 import (
 	"slices"
 	"strings"
+
+	"github.com/tickbus/tickbus/ringbuf"
 )
 
 // route is who gets one topic. It is 32 bytes and holds no pointer, since a
@@ -16,7 +18,7 @@ type route struct {
 	many     uint32 // 1 + index in routes.many, once there have been several links
 	nameSize uint8
 	count    uint8 // of links, counting no higher than 2
-	direct   bool  // there is one link, and a message needs no more than delivering
+	direct   uint8 // a bit for each kind that needs no more than delivering to the one link
 	owed     bool  // a link is owed a snapshot
 }
 
@@ -25,6 +27,7 @@ type link struct {
 	pos      uint64 // its state includes the records up to here
 	tap      uint32
 	standing standing
+	imaged   bool // it has this source's image
 	seen     bool // it knows that this source has the topic
 	owed     bool // it may have missed a change
 }
@@ -75,5 +78,12 @@ func (rs *routes) setLinks(rt *route, links []link) {
 
 func (rt *route) reconsider() {
 	l := &rt.one[0]
-	rt.direct = rt.count == 1 && l.seen && !l.owed && l.standing == standing{}
+	switch {
+	case rt.count != 1 || !l.seen || l.owed || l.standing != standing{}:
+		rt.direct = 0
+	case l.imaged:
+		rt.direct = 1<<ringbuf.Image | 1<<ringbuf.Delta | 1<<ringbuf.Event
+	default:
+		rt.direct = 1 << ringbuf.Event
+	}
 }

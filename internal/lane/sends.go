@@ -12,7 +12,8 @@ import (
 
 // sends holds what a publisher sent to this session through the distributor,
 // until the follower reaches each one's marker in the ring. That keeps a
-// publisher's sends in order with what it publishes.
+// publisher's sends in order with what it publishes. A send's ticket rises with
+// each, and is the ring's position when it was made.
 type sends struct {
 	address uint64
 	queue   []send // by ticket
@@ -22,6 +23,8 @@ type sends struct {
 	// givenUp is set once a wait has timed out, until any send arrives, so that
 	// a run of missing sends costs one wait.
 	givenUp bool
+	// lostState has, by topic, the ticket of the last image or delta that was dropped.
+	lostState map[string]uint64
 }
 
 type send struct {
@@ -61,6 +64,10 @@ func (f *Follower) QueueSend(ticket uint64, m *message.Message) {
 	for s.size += len(m.Data) + SendOverhead; s.size > MaxSendBytes; {
 		s.pop()
 	}
+	if ticket < f.join.lapPos && f.ending.err == nil { // it came after the lap that skipped its marker
+		f.join.recall = true
+		f.rewalk(0)
+	}
 }
 
 func (s *sends) pop() send {
@@ -68,6 +75,19 @@ func (s *sends) pop() send {
 	s.queue[0], s.queue = send{}, s.queue[1:]
 	s.size -= len(first.message.Data) + SendOverhead
 	return first
+}
+
+// dropBelow drops the sends whose markers a lap has skipped, and counts them.
+func (s *sends) dropBelow(pos uint64) (count uint64) {
+	for ; len(s.queue) > 0 && s.queue[0].ticket < pos; count++ {
+		if lost := s.pop(); lost.message.Kind != message.Event {
+			if s.lostState == nil {
+				s.lostState = map[string]uint64{}
+			}
+			s.lostState[lost.message.Topic] = lost.ticket
+		}
+	}
+	return count
 }
 
 // waiting reports whether the follower is held at a marker.
@@ -106,6 +126,7 @@ func (f *Follower) handleMarker(rt *route, rec *ringbuf.Record) error {
 	}
 	f.reader.Advance()
 	if sent == nil {
+		f.oweSynced()
 		f.sayGap(1)
 	}
 	links := f.routes.links(rt)
@@ -117,13 +138,13 @@ func (f *Follower) handleMarker(rt *route, rec *ringbuf.Record) error {
 			if sent.Kind == message.Image {
 				// Even if a snapshot was ahead: the deltas after the marker
 				// are the ones that apply to this image.
-				l.pos, l.standing, l.owed = rec.Pos, standing{}, false
+				l.pos, l.standing, l.imaged, l.owed = rec.Pos, standing{}, true, false
 			}
 			s := l.standing.status()
 			sent.Codec, sent.Status, sent.Reason = f.blank.Codec, s.status, s.reason
 			f.deliver(l, sent)
 		case rec.Kind == ringbuf.SentState:
-			l.standing = standing{orphans: true}
+			l.standing, l.imaged = standing{orphans: true}, false
 			f.sayStatus(rt, l, l.standing.status())
 		}
 	}

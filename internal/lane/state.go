@@ -47,6 +47,8 @@ type Final struct {
 	Topic string
 	// Status is Deleted, NoImage, or else Live.
 	Status message.Status
+	// Reason is why it is stale.
+	Reason message.Reason
 	// Records is the image and any deltas that did not fold. It is empty if
 	// the topic has none, and valid only during the call that it is passed to.
 	Records []ringbuf.Record
@@ -59,7 +61,7 @@ func (m *Mapping) ReadFinal(folder ringbuf.Folder, keep func(Final)) (uint64, er
 	if err := r.Join(); err != nil {
 		return 0, err
 	}
-	sr := stateReader{folder: folder}
+	sr, gone := stateReader{folder: folder}, m.Gone()
 	for topic := range uint32(m.Topics()) {
 		name, _, err := r.Describe(topic)
 		if err != nil {
@@ -72,14 +74,16 @@ func (m *Mapping) ReadFinal(folder ringbuf.Folder, keep func(Final)) (uint64, er
 		if err != nil {
 			return r.Passed(), err
 		}
+		final := Final{Topic: string(name), Reason: st.afterEnd(gone).status().reason, Records: records}
 		switch {
 		case st.code == ringbuf.Deleted:
-			keep(Final{Topic: string(name), Status: message.Deleted})
+			final.Status = message.Deleted
 		case st.orphans:
-			keep(Final{Topic: string(name), Status: message.NoImage})
-		case len(records) > 0:
-			keep(Final{Topic: string(name), Records: records})
+			final.Status = message.NoImage
+		case len(records) == 0:
+			continue
 		}
+		keep(final)
 	}
 	return r.Passed(), nil
 }

@@ -45,22 +45,32 @@ func (s standing) status() status {
 	return statuses[s.code]
 }
 
-// after returns the standing once a record has been delivered.
-func (s standing) after(rec *ringbuf.Record) standing {
-	switch rec.Kind {
+// pass moves a link past a record that changes its topic's state.
+func (l *link) pass(rec *ringbuf.Record) {
+	l.pos = rec.Pos
+	switch s := &l.standing; rec.Kind {
 	case ringbuf.Image:
-		return standing{}
+		*s, l.imaged = standing{}, true
 	case ringbuf.Delta:
-		if s.code == ringbuf.Deleted {
-			return standing{orphans: true}
+		// An image that the subscriber has from another source does not count.
+		if s.orphans = !l.imaged; s.code == ringbuf.Deleted {
+			s.code = ringbuf.Live
 		}
 	case ringbuf.StatusChange:
 		switch s.code = ringbuf.Status(rec.Data[0] & 7); s.code {
 		case ringbuf.Deleted:
-			s.orphans = false
+			s.orphans, l.imaged = false, false
 		case ringbuf.NoImage:
-			return standing{orphans: true}
+			*s, l.imaged = standing{orphans: true}, false
 		}
+	}
+}
+
+// afterEnd returns how a topic stands once its writer is gone. A publisher that
+// said why a topic is stale, and then closed, is taken at its word.
+func (s standing) afterEnd(reason message.Reason) standing {
+	if s.code != ringbuf.Deleted && (reason != message.Ended || statuses[s.code].status != message.Stale) {
+		s.code, _ = StatusCode(message.Stale, reason)
 	}
 	return s
 }

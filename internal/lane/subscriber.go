@@ -32,6 +32,7 @@ type tap struct {
 	*Subscriber
 	epoch uint32 // when it was added
 	from  uint64 // it has no claim on the records below this position
+	due   int    // the walk's progress at which it has been all the way round
 }
 
 // taps finds the subscribers of a topic. A tap is named by its index in all,

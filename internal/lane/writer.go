@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/tickbus/tickbus/ringbuf"
@@ -19,6 +20,7 @@ type Writer struct {
 
 	wait     context.Context // nil: never wait for room
 	probedAt time.Time
+	closing  atomic.Bool
 }
 
 var (
@@ -67,9 +69,13 @@ func (w *Writer) Files() ([]*os.File, error) {
 	return shm.Dup(w.memory.File, w.readers.File, w.lifeline.File)
 }
 
+// StopWaiting makes every wait for room fail. Any goroutine may call it.
+func (w *Writer) StopWaiting() { w.closing.Store(true) }
+
 // End tells readers that the writer has closed. Any goroutine may call it
 // before Close; the memory stays mapped until Close, or until w is garbage.
 func (w *Writer) End() {
+	w.StopWaiting()
 	w.Writer.End()
 	_ = w.alive.Close() // a second End finds it closed
 }
@@ -103,7 +109,7 @@ func (h host) AwaitRoom(slot int) error {
 	switch {
 	case w.wait == nil:
 		return ErrBackPressure
-	case w.Ended():
+	case w.closing.Load():
 		return ErrEnded
 	case w.wait.Err() != nil:
 		return w.wait.Err()

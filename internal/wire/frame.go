@@ -8,10 +8,15 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"time"
 )
 
 // Version is the one protocol version that this build speaks.
 const Version = 1
+
+// ReturnGrace is how long a new distributor lets its predecessor's clients
+// register again before it serves newcomers.
+const ReturnGrace = 150 * time.Millisecond
 
 // Frame is one unit of the protocol.
 type Frame struct {

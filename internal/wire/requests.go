@@ -110,11 +110,13 @@ func (b *Unsubscribe) fields(c *coder) {
 type Finish struct {
 	Watch  uint64
 	Source message.Source
+	Failed bool // it should be offered again
 }
 
 func (b *Finish) fields(c *coder) {
 	u64(c, &b.Watch)
 	u64(c, &b.Source)
+	flag(c, &b.Failed)
 }
 
 // GetLastValues asks for a page of last values. The reply is LastValues.

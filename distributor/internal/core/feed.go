@@ -33,6 +33,8 @@ type Source struct {
 	ID    message.Source
 	Codec message.Codec
 	Lane  Lane
+	// Since is the serial of the feed's last values when it was registered.
+	Since uint64
 
 	owner   wire.ClientInfo
 	serial  uint64
@@ -90,8 +92,15 @@ func (f *Feed) source(id message.Source) *Source {
 	return nil
 }
 
+func (f *Feed) endedSource(id message.Source) (ended, bool) {
+	if i := slices.IndexFunc(f.history, func(e ended) bool { return e.id == id }); i >= 0 {
+		return f.history[i], true
+	}
+	return ended{}, false
+}
+
 // Publish registers a lane, and offers it to the feed's watches. It returns a nil
-// feed if it did not take the lane, which is no error if it has it already.
+// feed if it did not take the lane, which is no error if it has had it already.
 func (c *Core) Publish(client *Client, p *wire.Publish, l Lane, now time.Time) (*Feed, error) {
 	if p.Source == 0 || p.Codec > message.Market {
 		return nil, wire.Errorf(wire.Invalid, "source %v with codec %v is not valid", p.Source, p.Codec)
@@ -106,6 +115,9 @@ func (c *Core) Publish(client *Client, p *wire.Publish, l Lane, now time.Time) (
 		}
 		return nil, nil
 	}
+	if _, ok := f.endedSource(p.Source); ok {
+		return nil, nil
+	}
 	for _, s := range f.sources {
 		if s.Codec != p.Codec && s.Lane.Gone() == 0 {
 			return nil, wire.Errorf(wire.CodecMismatch, "its live publisher %q uses codec %v, not %v", s.owner.Name, s.Codec, p.Codec)
@@ -117,7 +129,8 @@ func (c *Core) Publish(client *Client, p *wire.Publish, l Lane, now time.Time) (
 	c.serial++
 	first := sample{now, l.Counters().Seq}
 	s := &Source{
-		ID: p.Source, Codec: p.Codec, Lane: l, owner: client.info, serial: c.serial, resumed: p.Resumed,
+		ID: p.Source, Codec: p.Codec, Lane: l, Since: f.LastValues.Serial(),
+		owner: client.info, serial: c.serial, resumed: p.Resumed,
 		readers: map[uint64]bool{}, samples: [2]sample{first, first},
 	}
 	f.sources = append(f.sources, s)
@@ -133,14 +146,13 @@ func (f *Feed) Sources() []*Source { return slices.Clone(f.sources) }
 // End forgets a source whose writer is gone, once its state is in LastValues.
 func (f *Feed) End(s *Source, messages uint64) {
 	f.sources = slices.DeleteFunc(f.sources, func(other *Source) bool { return other == s })
-	if f.history = append(f.history, ended{s.ID, s.serial, messages}); len(f.history) > maxHistory {
+	e := ended{s.ID, s.serial, messages}
+	if f.history = append(f.history, e); len(f.history) > maxHistory {
 		oldest := f.history[0]
 		f.history = f.history[1:]
 		f.forgotten = ended{serial: max(f.forgotten.serial, oldest.serial), messages: f.forgotten.messages + oldest.messages}
 	}
 	for _, w := range f.watches {
-		if s.serial <= w.serial {
-			delete(w.held, s.ID)
-		}
+		w.ended(e)
 	}
 }

@@ -8,9 +8,13 @@ import (
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
-// Sample notes each source's seq, for its rate. Call it about once a second.
-func (c *Core) Sample(now time.Time) {
+// Tick notes each source's seq, for its rate, and retries refused offers. Call
+// it about once a second.
+func (c *Core) Tick(now time.Time) {
 	for _, f := range c.feeds {
+		for _, w := range f.watches {
+			w.retry()
+		}
 		for _, s := range f.sources {
 			s.samples = [2]sample{s.samples[1], {now, s.Lane.Counters().Seq}}
 		}

@@ -23,6 +23,7 @@ type watch struct {
 	serial     uint64                    // lanes up to here are accounted for
 	held       map[message.Source]uint32 // its slots
 	unfinished map[message.Source]bool   // offers that it has not let go
+	refused    map[message.Source]bool   // live lanes that it could not take
 	behind     bool                      // offers are suspended until it has drained its ended lanes
 }
 
@@ -47,7 +48,8 @@ func (c *Core) Watch(client *Client, req *wire.Watch) (*wire.Watching, error) {
 	}
 	w := &watch{
 		id: req.Watch, client: client, feed: f, observer: req.Observer, veteran: req.Instance != 0,
-		subscriptions: map[uint64]pattern.Set{}, held: map[message.Source]uint32{}, unfinished: map[message.Source]bool{},
+		subscriptions: map[uint64]pattern.Set{}, held: map[message.Source]uint32{},
+		unfinished: map[message.Source]bool{}, refused: map[message.Source]bool{},
 	}
 	for _, h := range req.Held {
 		w.held[h.Source] = h.Slot
@@ -117,11 +119,14 @@ func (w *watch) offer(s *Source, start lane.Start) {
 	slot, files, err := s.Lane.Admit(!w.observer)
 	offer := &wire.Offer{Watch: w.id, Source: s.ID, Serial: s.serial, Codec: s.Codec, Slot: uint32(slot), Start: uint8(start)}
 	if err != nil {
-		offer.Refusal = *wire.ErrorOf(err)
+		if w.refused[s.ID] {
+			return // it has been told
+		}
+		offer.Refusal, w.refused[s.ID] = *wire.ErrorOf(err), true
 	} else {
-		w.held[s.ID] = offer.Slot
+		w.held[s.ID], w.unfinished[s.ID] = offer.Slot, true
+		delete(w.refused, s.ID)
 	}
-	w.unfinished[s.ID] = true
 	w.client.peer.Push(offer, files)
 }
 
@@ -138,12 +143,43 @@ func (w *watch) count(s *Source) {
 	}
 }
 
-// Finish notes that a session has let a lane go.
+// Finish notes that a session has let a lane go, or could not take it.
 func (c *Core) Finish(client *Client, req *wire.Finish) {
-	if w := client.watches[req.Watch]; w != nil {
-		if delete(w.unfinished, req.Source); w.behind && w.endedLanes() == 0 {
-			w.catchUp(lane.AtFirst, c.serial)
+	w := client.watches[req.Watch]
+	if w == nil {
+		return
+	}
+	if req.Failed && w.unfinished[req.Source] {
+		delete(w.held, req.Source)
+		w.refused[req.Source] = true
+		if s := w.feed.source(req.Source); s != nil {
+			delete(s.readers, w.id)
 		}
+		if e, ok := w.feed.endedSource(req.Source); ok {
+			w.ended(e)
+		}
+	}
+	if delete(w.unfinished, req.Source); w.behind && w.endedLanes() == 0 {
+		w.catchUp(lane.AtFirst, c.serial)
+	}
+}
+
+// retry offers again the lanes that the watch could not take.
+func (w *watch) retry() {
+	for _, s := range w.feed.sources {
+		if w.refused[s.ID] {
+			w.offer(s, lane.AtHeadAfterGap)
+		}
+	}
+}
+
+func (w *watch) ended(e ended) {
+	if e.serial <= w.serial {
+		delete(w.held, e.id)
+	}
+	if w.refused[e.id] {
+		delete(w.refused, e.id)
+		w.client.peer.Push(&wire.Missed{Watch: w.id, Sources: []wire.MissedSource{{Source: e.id, Messages: e.messages}}}, nil)
 	}
 }
 

@@ -4,8 +4,10 @@ package lastvalue
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tickbus/tickbus/internal/pattern"
 	"github.com/tickbus/tickbus/internal/wire"
@@ -13,10 +15,13 @@ import (
 
 // Table is a bounded set of last values by topic. When it is full the oldest go.
 type Table struct {
+	// These two can be read during a long scan.
+	count  atomic.Int64
+	serial atomic.Uint64
+
 	mu      sync.Mutex
 	limit   int
 	size    int
-	serial  uint64
 	byTopic map[string]*entry
 	order   []*entry // by serial; includes dropped entries until it is compacted
 }
@@ -27,33 +32,47 @@ type entry struct {
 	size   int
 }
 
+func (e *entry) time() int64 {
+	if n := len(e.value.Parts); n > 0 {
+		return e.value.Parts[n-1].Time
+	}
+	return math.MaxInt64 // a change with no image spoils whatever else is known
+}
+
 const (
 	// What a value and each of its parts count for, beside their bytes.
 	valueOverhead = 160
 	partOverhead  = 48
 
 	pageSize = 1 << 20
+	// pageMatches bounds the work for one page, and so how long others wait.
+	pageMatches = 1 << 18
 )
 
 // New returns a table that holds at most limit bytes.
 func New(limit int) *Table { return &Table{limit: limit, byTopic: map[string]*entry{}} }
 
 // Len returns the number of values.
-func (t *Table) Len() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return len(t.byTopic)
-}
+func (t *Table) Len() int { return int(t.count.Load()) }
+
+// Serial returns a number that rises with each value put.
+func (t *Table) Serial() uint64 { return t.serial.Load() }
 
 // Put replaces a topic's value, which must not change afterwards. It returns how
 // many values had to go for lack of room, perhaps this one.
-func (t *Table) Put(v wire.LastValue) (evicted int) {
+//
+// Since is the Serial when v's source began. A value put after that is from a
+// source that ran beside it, and of the two the later by message time is kept.
+func (t *Table) Put(v wire.LastValue, since uint64) (evicted int) {
 	e := &entry{value: v, size: valueOverhead + len(v.Topic)}
 	for _, p := range v.Parts {
 		e.size += partOverhead + len(p.Data)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if old := t.byTopic[v.Topic]; old != nil && old.serial > since && old.time() > e.time() {
+		return 0
+	}
 	t.drop(v.Topic)
 	if e.size > t.limit {
 		return 1
@@ -65,8 +84,8 @@ func (t *Table) Put(v wire.LastValue) (evicted int) {
 			evicted++
 		}
 	}
-	t.serial++
-	e.serial, t.size = t.serial, t.size+e.size
+	t.count.Add(1)
+	e.serial, t.size = t.serial.Add(1), t.size+e.size
 	t.byTopic[v.Topic], t.order = e, append(t.order, e)
 	return evicted
 }
@@ -84,6 +103,7 @@ func (t *Table) drop(topic string) {
 		return
 	}
 	delete(t.byTopic, topic)
+	t.count.Add(-1)
 	t.size -= e.size
 	e.value, e.size = wire.LastValue{}, 0
 	if len(t.order) > 2*len(t.byTopic) {
@@ -122,12 +142,11 @@ func (t *Table) Page(patterns pattern.Set, after uint64) *wire.LastValues {
 	}
 	first, _ := slices.BinarySearchFunc(candidates, after+1, func(e *entry, serial uint64) int { return cmp.Compare(e.serial, serial) })
 	page, size := &wire.LastValues{}, 0
-	for _, e := range candidates[first:] {
-		if e.size == 0 || !patterns.Match(e.value.Topic) {
-			continue
+	for i, e := range candidates[first:] {
+		if e.size != 0 && patterns.Match(e.value.Topic) {
+			page.Values, size = append(page.Values, e.value), size+e.size
 		}
-		page.Values = append(page.Values, e.value)
-		if size += e.size; size >= pageSize {
+		if size >= pageSize || i*len(patterns) >= pageMatches {
 			page.Next = e.serial
 			break
 		}

@@ -1,0 +1,87 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/hex"
+	"math/rand"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"testing/quick"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+)
+
+func samples() (frames []Frame) {
+	rng := rand.New(rand.NewSource(1))
+	for n := range 256 {
+		if prototype := bodies[uint8(n)]; prototype != nil {
+			body := reflect.New(reflect.TypeOf(prototype).Elem())
+			value, _ := quick.Value(body.Elem().Type(), rng)
+			body.Elem().Set(value)
+			frames = append(frames, Frame{ID: rng.Uint32(), Body: body.Interface().(Body)})
+		}
+	}
+	return frames
+}
+
+func TestEveryFrameSurvivesTheWireAndLaterFields(t *testing.T) {
+	for _, want := range samples() {
+		encoded := Encode(want)
+		got, err := ReadFrame(bytes.NewReader(encoded), MaxReply)
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
+			t.Errorf("%s: %v %s", Name(want.Body), err, diff)
+		}
+		body := encoded[headerSize:]
+		if longer, err := decode(encoded[4], append(body, "more"...)); err != nil || !cmp.Equal(want.Body, longer, cmpopts.EquateEmpty()) {
+			t.Errorf("%s with a later field: %v", Name(want.Body), err)
+		}
+		for size := range min(len(body), 200) {
+			if _, err := decode(encoded[4], body[:size]); err == nil || !strings.Contains(err.Error(), Name(want.Body)) {
+				t.Errorf("%s cut to %d bytes: %v", Name(want.Body), size, err)
+			}
+		}
+	}
+}
+
+func TestTheBytesAreThoseOfTheProtocolDoc(t *testing.T) {
+	got := Encode(Frame{ID: 7, Body: &Subscribe{Watch: 1, Subscription: 2, Patterns: []string{"B*"}}})
+	if want := "18000000" + "13000000" + "07000000" + "0100000000000000" + "0200000000000000" + "01000000" + "0200422a"; hex.EncodeToString(got) != want {
+		t.Errorf("got %x", got)
+	}
+}
+
+func FuzzReadFrame(f *testing.F) {
+	for _, frame := range samples() {
+		f.Add(Encode(frame))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		frame, err := ReadFrame(bytes.NewReader(data), MaxRequest)
+		if _, unknown := frame.Body.(*Unknown); err != nil || unknown {
+			return
+		}
+		again, err := ReadFrame(bytes.NewReader(Encode(frame)), MaxRequest)
+		if err != nil || !reflect.DeepEqual(frame, again) {
+			t.Errorf("%+v came back as %+v: %v", frame.Body, again.Body, err)
+		}
+	})
+}
+
+func TestTheDefaultSocketIsInAPrivateDirectory(t *testing.T) {
+	t.Setenv("TICKBUS_ADDR", "")
+	t.Setenv("XDG_RUNTIME_DIR", "")
+	t.Setenv("TMPDIR", t.TempDir())
+	path, err := defaultSocket()
+	if err != nil || !isPrivate(filepath.Dir(path)) {
+		t.Fatalf("got %q, %v", path, err)
+	}
+	if err := os.Chmod(filepath.Dir(path), 0o777); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := SocketPaths(""); err == nil || !strings.Contains(err.Error(), "mode 0700") {
+		t.Errorf("with an open directory, got %v", err)
+	}
+}
