@@ -40,6 +40,7 @@ A subscriber that joins late, or falls behind, gets each topic's exact state.`,
 		replayCommand(a),
 		statusCommand(a),
 		demoCommand(a),
+		benchCommand(a),
 	)
 	a.connectTimeout = 5 * time.Second
 	flags := root.PersistentFlags()

@@ -1,0 +1,7 @@
+package rig
+
+// Ticks reads the time-stamp counter, as the C contenders do.
+func Ticks() uint64
+
+// Release is a store with no fence after it, as C's release store is on amd64.
+func Release(word *uint64, value uint64) { *word = value }
