@@ -17,9 +17,8 @@ import (
 // Publisher is one source on a feed. Unless it is Locked, it and its topics
 // belong to one goroutine at a time.
 type Publisher struct {
-	ring *ringbuf.Writer
-	// guard is not 0 if publishing needs more than the ring: see enter.
-	guard atomic.Uint32
+	ring  *ringbuf.Writer
+	ended atomic.Bool
 
 	publisherConfig
 	bus    *Bus
@@ -35,11 +34,6 @@ type Publisher struct {
 	warnedAt time.Time
 	freed    bool
 }
-
-const (
-	guardLocked = 1 << iota
-	guardEnded
-)
 
 // Publisher opens a new source on a feed. By the time it returns, every session
 // that already subscribes to the feed is sure to read it from its first message.
@@ -65,8 +59,9 @@ func (p *Publisher) open(ctx context.Context) error {
 	if p.lane, err = lane.Create(layout, NewFolder(p.codec), p.wait); err != nil {
 		return err
 	}
-	if p.ring = p.lane.Writer; p.locked {
-		p.guard.Store(guardLocked)
+	p.ring = p.lane.Writer
+	if p.ring.SetOwner(ringOwner{p}); p.locked {
+		p.ring.Divert()
 	}
 	b := p.bus
 	b.mu.Lock()
@@ -150,7 +145,7 @@ func (p *Publisher) Synced() error { return p.do(nil, 0, p.ring.Synced) }
 // WaitSubscribers returns once n sessions, observers aside, are reading this publisher.
 func (p *Publisher) WaitSubscribers(ctx context.Context, n int) error {
 	for delay := time.Millisecond; ; delay = min(2*delay, 20*time.Millisecond) {
-		if p.guard.Load()&guardEnded != 0 {
+		if p.ended.Load() {
 			return p.explain(lane.ErrEnded, nil, 0)
 		}
 		status, err := p.bus.Status(ctx, p.feed)
@@ -184,7 +179,7 @@ func (p *Publisher) Close() (err error) {
 	if p.freed {
 		return nil
 	}
-	if p.guard.Load()&guardEnded == 0 {
+	if !p.ended.Load() {
 		p.ring.Flush()
 	} else if p.ring.Unflushed() {
 		err = fmt.Errorf("feed %q: the last batch was not published, since the bus was %w first", p.feed, ErrClosed)
@@ -200,7 +195,7 @@ func (p *Publisher) Close() (err error) {
 // end runs under Bus.mu, on any goroutine.
 func (p *Publisher) end() {
 	delete(p.bus.publishers, p)
-	if p.guard.Or(guardEnded)&guardEnded == 0 {
+	if !p.ended.Swap(true) {
 		p.lane.End()
 	}
 }
@@ -210,7 +205,7 @@ func (p *Publisher) enter() error {
 	if p.locked {
 		p.mu.Lock()
 	}
-	if p.guard.Load()&guardEnded != 0 {
+	if p.ended.Load() {
 		p.unlock()
 		return p.explain(lane.ErrEnded, nil, 0)
 	}

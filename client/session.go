@@ -135,7 +135,7 @@ func (s *Session) run(ctx context.Context) error {
 				return err
 			}
 		}
-		if n := s.read(); n > 0 {
+		if n := s.read(s.idle.spins(len(s.reading))); n > 0 {
 			s.idle.worked(n)
 		} else {
 			s.rest()
@@ -155,7 +155,7 @@ func (s *Session) Poll() (work int, err error) {
 		work, err = 1, s.attend()
 	}
 	if err == nil {
-		work += s.read() + int(s.interrupt.Load())
+		work += s.read(0) + int(s.interrupt.Load())
 	}
 	returned = true
 	return work, err
@@ -163,12 +163,12 @@ func (s *Session) Poll() (work int, err error) {
 
 // read polls each source once. After an interrupt it goes on from the next, so
 // that one which keeps interrupting cannot starve the others.
-func (s *Session) read() (n int) {
+func (s *Session) read(spins int) (n int) {
 	for range s.reading {
 		if s.turn >= len(s.reading) {
 			s.turn = 0
 		}
-		n += s.reading[s.turn].Poll()
+		n += s.reading[s.turn].Poll(spins)
 		if s.turn++; s.interrupt.Load() != 0 {
 			break
 		}

@@ -11,8 +11,8 @@ import (
 // Topic is a publisher's handle on one topic. When a method returns an error,
 // nothing was published.
 type Topic struct {
-	pub   *Publisher
 	state ringbuf.Topic
+	pub   *Publisher
 	name  string
 }
 
@@ -33,22 +33,30 @@ func now() int64 { return time.Now().UnixNano() }
 // Publish publishes an Image, Delta or Event that happened at a time in
 // nanoseconds since the Unix epoch. Not reading the clock, it is the quickest way.
 func (t *Topic) Publish(kind Kind, at int64, data []byte) error {
-	p := t.pub
-	if !kind.HasData() {
-		return p.explain(badKind(kind), t, 0)
-	}
-	guarded := p.guard.Load() != 0
-	if guarded {
-		if err := p.enter(); err != nil {
-			return err
-		}
-	}
-	err := p.ring.Publish(&t.state, ringbuf.Kind(kind), at, data)
-	if guarded || err != nil || p.ring.NeedsImages() {
-		return p.leave(err, t, len(data))
-	}
-	return nil
+	return t.state.Publish(ringbuf.Kind(kind), at, data)
 }
+
+// ringOwner keeps ringbuf.Owner out of Publisher's own methods.
+type ringOwner struct{ *Publisher }
+
+func (p ringOwner) Publish(state *ringbuf.Topic, kind ringbuf.Kind, at int64, data []byte) error {
+	if err := p.enter(); err != nil {
+		return err
+	}
+	var err error
+	if kind.IsMessage() {
+		err = p.ring.Publish(state, kind, at, data)
+	} else {
+		err = badKind(Kind(kind))
+	}
+	if err != nil {
+		return p.leave(err, p.topics[state.ID()], len(data))
+	}
+	return p.leave(nil, nil, 0)
+}
+
+// AskForImages is never called on a Locked publisher, whose ring is diverted.
+func (p ringOwner) AskForImages() { _ = p.leave(nil, nil, 0) }
 
 func badKind(kind Kind) error {
 	return message.Errorf(ErrInvalid, "kind %q is not image, delta or event", kind)
@@ -83,7 +91,7 @@ func (t *Topic) CommitAt(kind Kind, at int64, size int) error {
 	p.claimant = nil
 	var err error
 	switch {
-	case p.guard.Load()&guardEnded != 0:
+	case p.ended.Load():
 		err = lane.ErrEnded
 	case !kind.HasData():
 		p.ring.Abandon()

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/ringbuf"
 	"github.com/tickbus/tickbus/shm"
@@ -52,8 +53,19 @@ func (w *Wait) UnmarshalText(text []byte) error {
 
 const (
 	adaptiveSpin = 200 * time.Microsecond
-	// pollsPerClock keeps reading the clock out of all but long waits.
-	pollsPerClock = 1024
+	// spinsPerPoll is how often a session with one source looks at its ring
+	// before it looks at anything else.
+	spinsPerPoll = 512
+	// looksPerClock keeps reading the clock out of all but long waits.
+	looksPerClock = 4096
+
+	// A reader on the heels of its writer pulls each cache line away while it is
+	// being written, which slows both. So in a flood, of floodMessages within
+	// floodTime, a reader that has caught up stands back for floodPause.
+	floodMessages = 256
+	floodTime     = 64 * time.Microsecond
+	floodPause    = 3 * time.Microsecond
+
 	// firstSleep is how soon a sleeper looks again if the writer may have missed
 	// its request. A store takes far less to become visible.
 	firstSleep = 50 * time.Microsecond
@@ -64,37 +76,62 @@ const (
 // idler is the state of Run's waiting.
 type idler struct {
 	wait  Wait
-	polls int // that found nothing, in a row
-	since time.Time
+	looks int // that found nothing, in a row
+	since time.Duration
 	words shm.WaitSet
+
+	flood       bool
+	messages    int // since windowStart
+	windowStart time.Duration
 }
 
+var clockStart = time.Now()
+
+func clock() time.Duration { return time.Since(clockStart) }
+
 func (i *idler) reset(wait Wait) {
-	if i.wait, i.polls = wait, 0; wait == Adaptive && runtime.GOMAXPROCS(0) == 1 {
+	if i.wait, i.looks = wait, 0; wait == Adaptive && runtime.GOMAXPROCS(0) == 1 {
 		i.wait = Sleep
 	}
 }
 
-func (i *idler) worked(int) { i.polls = 0 }
+func (i *idler) spins(sources int) int {
+	if sources == 1 && i.wait <= Spin {
+		return spinsPerPoll
+	}
+	return 0
+}
+
+func (i *idler) worked(n int) {
+	i.looks = 0
+	if i.messages += n; i.messages >= floodMessages {
+		now := clock()
+		i.flood, i.messages, i.windowStart = now-i.windowStart < floodTime, 0, now
+	}
+	// One at a time is a request and its reply, however quick.
+	if i.flood && n > 1 && n < lane.PollBatch {
+		now := clock()
+		for i.flood = now-i.windowStart < floodTime; i.flood && clock() < now+floodPause; {
+			ringbuf.Pause()
+		}
+	}
+}
 
 // spunEnough reports whether Adaptive's time for spinning is over.
-func (i *idler) spunEnough() bool {
-	if i.polls++; i.polls%pollsPerClock != 0 {
+func (i *idler) spunEnough(looks int) bool {
+	before := i.looks
+	switch i.looks += looks; {
+	case i.looks < looksPerClock:
 		return false
+	case before < looksPerClock:
+		i.since = clock()
 	}
-	if i.polls == pollsPerClock {
-		i.since = time.Now()
-	}
-	if time.Since(i.since) < adaptiveSpin {
-		return false
-	}
-	i.polls += pollsPerClock - 1 // so that an idle wake-up goes straight back to sleep
-	return true
+	return clock()-i.since >= adaptiveSpin
 }
 
 func (s *Session) rest() {
 	switch i := &s.idle; {
-	case i.wait == Sleep, i.wait == Adaptive && i.spunEnough():
+	case i.wait == Sleep, i.wait == Adaptive && i.spunEnough(1+i.spins(len(s.reading))):
 		s.sleep()
 	case i.wait == Yield:
 		runtime.Gosched()

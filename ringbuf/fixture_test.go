@@ -78,12 +78,15 @@ func fixtureOn(t fataler, lane []byte, layout Layout, folder Folder, topics int)
 	var err error
 	f.Writer, err = NewWriter(layout, f.lane, f.readers, f.host, folder)
 	must(t, err)
+	f.SetOwner(f)
 	for i := range topics {
 		f.topics = append(f.topics, &Topic{})
 		must(t, f.AddTopic(f.topics[i], string(rune('A'+i))))
 	}
 	return f
 }
+
+func (*fixture) AskForImages() {}
 
 func (f *fixture) reader(t fataler, slot int, holds bool) *Reader {
 	t.Helper()

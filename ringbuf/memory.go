@@ -21,6 +21,18 @@ func (m memory) bytes(offset, size int) []byte {
 	return unsafe.Slice((*byte)(unsafe.Add(m.base, offset)), size)
 }
 
+// copySmall copies 32 to 64 bytes without a call, and reports whether src is such.
+func (m memory) copySmall(src []byte) bool {
+	last := len(src) - 32
+	if uint(last) > 32 {
+		return false
+	}
+	type half struct{ a, b [16]byte }
+	from := unsafe.Pointer(unsafe.SliceData(src))
+	*(*half)(m.base), *(*half)(unsafe.Add(m.base, last)) = *(*half)(from), *(*half)(unsafe.Add(from, last))
+	return true
+}
+
 // load and load32 acquire.
 func (m memory) load(offset int) uint64   { return atomic.LoadUint64(m.u64(offset)) }
 func (m memory) load32(offset int) uint32 { return atomic.LoadUint32(m.u32(offset)) }
@@ -33,6 +45,13 @@ func (m memory) store32(offset int, v uint32) { atomic.StoreUint32(m.u32(offset)
 //
 //go:noescape
 func prefetchWrite(p unsafe.Pointer)
+
+// prefetchRun does the same for prefetchSpan bytes.
+//
+//go:noescape
+func prefetchRun(p unsafe.Pointer)
+
+const prefetchSpan = 640
 
 // Pause tells the CPU that its caller is spinning.
 func Pause()

@@ -65,7 +65,7 @@ func (m *model) publish(t *rapid.T) {
 	kind := rapid.SampledFrom([]Kind{Image, Delta, Delta, Delta, Delta, Event}).Draw(t, "kind")
 	rec := Record{Topic: topic.ID(), Kind: kind, Time: int64(len(m.log)), Data: drawBody(t)}
 	if rapid.Bool().Draw(t, "copy") {
-		m.logged(t, m.Publish(topic, kind, rec.Time, rec.Data), rec)
+		m.logged(t, topic.Publish(kind, rec.Time, rec.Data), rec)
 		return
 	}
 	buf, err := m.Claim(min(len(rec.Data)+rapid.IntRange(0, 200).Draw(t, "extra"), m.layout.MaxMessage))
@@ -82,7 +82,11 @@ func (m *model) publish(t *rapid.T) {
 
 func (m *model) control(t *rapid.T) {
 	topic := rapid.SampledFrom(m.topics).Draw(t, "topic")
-	switch rapid.IntRange(0, 3).Draw(t, "which") {
+	switch rapid.IntRange(0, 4).Draw(t, "which") {
+	case 4: // refused once its body is in the ring
+		if m.Publish(topic, nextSegment, 0, bytes.Repeat([]byte{0xff}, 300)) == nil {
+			t.Fatal("published a kind that is not the caller's")
+		}
 	case 0:
 		m.logged(t, m.Gap(5), Record{Kind: Gap, Data: binary.LittleEndian.AppendUint64(nil, 5)})
 	case 1:

@@ -3,6 +3,8 @@ package ringbuf
 import (
 	"encoding/binary"
 	"errors"
+	"sync/atomic"
+	"unsafe"
 )
 
 // Reader follows a lane's ring, and reads its table as of the place that it
@@ -18,6 +20,7 @@ type Reader struct {
 	seq      uint64 // of the last message passed
 	origin   uint64 // position of the segment's first byte
 	lappedAt uint64 // once the head is here, the segment after this one is gone
+	head     *uint64
 
 	*Lane
 	slot   Slot
@@ -34,7 +37,8 @@ var ErrLapped = errors.New("the reader was lapped")
 // NewReader returns a reader at the lane's first record. Wake wakes all who
 // wait on a word.
 func (l *Lane) NewReader(slot Slot, wake func(word *uint32)) *Reader {
-	return &Reader{Lane: l, slot: slot, wake: wake}
+	// Until it has a segment it looks at the magic number, which is never 0.
+	return &Reader{Lane: l, slot: slot, wake: wake, segment: l.m, head: l.m.u64(offHead)}
 }
 
 // NewFinalReader returns a reader that needs no slot, for a lane whose writer is gone.
@@ -50,7 +54,7 @@ func (r *Reader) Passed() uint64 { return r.seq }
 func (r *Reader) Pos() uint64 { return r.origin + uint64(r.offset) }
 
 // Ready reports whether Peek would return a record or an error.
-func (r *Reader) Ready() bool { return r.number == 0 || r.segment.load(r.offset) != 0 }
+func (r *Reader) Ready() bool { return r.Look() != 0 }
 
 // Peek puts the next record in r.Record without passing it, and reports whether
 // there was one.
@@ -70,6 +74,34 @@ func (r *Reader) Peek() (bool, error) {
 		return r.peekNextSegment()
 	}
 	return r.decode(word)
+}
+
+// Header is a record's commit word. With Look, Plain and Take, which are small
+// enough to be inlined, a caller can pass messages without Peek.
+type Header uint64
+
+// Topic returns the record's topic.
+func (h Header) Topic() uint32 { return uint32(h >> 32) }
+
+// Kind returns the record's kind.
+func (h Header) Kind() Kind { return Kind(h & 15) }
+
+func (h Header) size() int { return int(uint32(h) >> 4) }
+
+// Look returns the next record's header, or 0 if there is none yet.
+func (r *Reader) Look() Header { return Header(r.segment.load(r.offset)) }
+
+// Plain reports whether the record is in bounds, and the reader not lapped.
+func (r *Reader) Plain(h Header) bool {
+	return r.offset+recordHeader+h.size() <= r.limit && atomic.LoadUint64(r.head) < r.lappedAt
+}
+
+// Take passes a Plain message, and returns what Record would have of it.
+func (r *Reader) Take(h Header) (data []byte, time int64, seq uint64) {
+	record := unsafe.Add(r.segment.base, r.offset)
+	r.offset += (h.size() + 2*recordHeader - 1) &^ (recordAlign - 1)
+	r.seq++
+	return unsafe.Slice((*byte)(unsafe.Add(record, recordHeader)), h.size()), *(*int64)(unsafe.Add(record, 8)), r.seq
 }
 
 func (r *Reader) decode(word uint64) (bool, error) {
@@ -131,7 +163,7 @@ func (r *Reader) pin(number uint64) error {
 	word := r.m.load(r.layout.directory(number))
 	if word>>16 != number || number == 0 {
 		r.number, r.lappedAt = max(r.number, 1), 0
-		r.segment, r.offset = r.m, offMagic // never 0, so Ready is true
+		r.segment, r.offset = r.m, offMagic
 		return ErrLapped
 	}
 	index := int(word & 0xffff)

@@ -5,7 +5,7 @@ import "slices"
 // makeRoom is the slow path of reserve: a refusal, or a move to a new segment.
 func (w *Writer) makeRoom(size int) error {
 	switch {
-	case w.limit == 0:
+	case w.claiming:
 		return ErrClaim
 	case size > w.layout.MaxMessage:
 		return ErrTooLarge
@@ -82,8 +82,8 @@ func (w *Writer) openSegment(index int) {
 	w.numbers[index] = w.head
 	w.segment = w.m.at(w.layout.segment(index))
 	w.origin = w.head * uint64(w.layout.SegmentSize)
-	w.tail = segmentHeader
-	w.Abandon()
+	w.tail, w.cleared, w.plainEnd, w.choresAt = segmentHeader, segmentHeader+recordHeader, 0, 0
+	w.table.segment, w.table.origin = w.segment, w.origin
 	*w.segment.u64(0) = w.seq
 	w.segment.release(segmentHeader, 0)
 	w.m.store32(offBlockedOn, 0)

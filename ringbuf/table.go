@@ -5,11 +5,16 @@ import "errors"
 // table is the writer's side of the image table. Records are applied a few
 // messages after their commit, by when their blocks have been prefetched.
 type table struct {
-	first, end uint32 // of the queue; they wrap
-	header     memory
-	blocks     memory
-	entries    memory
-	queue      [tableQueue]update
+	// The queue's records from first to fetched have been prefetched, and those
+	// from there to end have not. All are in the newest segment. The counts wrap.
+	end, first, fetched uint32
+	plainLimit          uint16
+	segment             memory
+	origin              uint64
+	header              memory
+	blocks              memory
+	entries             memory
+	queue               [tableQueue]queued
 
 	dictionary backing
 	topics     int
@@ -24,6 +29,9 @@ type table struct {
 // Topic is the writer's private state for one topic. It must not be copied
 // once AddTopic has filled it in.
 type Topic struct {
+	writer *Writer
+	// plain has, by kind, the size below which a message needs no checks.
+	plain     [4]uint16
 	id        uint32
 	block     uint32
 	capacity  uint32 // of the block, in bytes; 0 without one
@@ -37,6 +45,12 @@ type Topic struct {
 // ID returns the topic's index in the dictionary.
 func (t *Topic) ID() uint32 { return t.id }
 
+type queued struct {
+	topic  *Topic
+	offset int
+	seq    uint64
+}
+
 type update struct {
 	topic    *Topic
 	record   memory
@@ -44,8 +58,9 @@ type update struct {
 }
 
 const (
-	tableLag   = 8
 	tableQueue = 256
+	// A table up to this size stays in the cache without prefetching.
+	cachedTable = 256 << 10
 
 	entrySize = 32
 	entryRef  = 0  // changes<<32 | block
@@ -67,6 +82,7 @@ const (
 
 func (tb *table) init(l *Lane, host Host, folder Folder) {
 	tb.layout, tb.folder = l.layout, folder
+	tb.plainLimit = uint16(min(l.layout.MaxMessage+1, choresEvery))
 	tb.header, tb.entries, tb.blocks = l.m, l.m.at(l.layout.entries()), l.m.at(l.layout.heap())
 	tb.dictionary = backing{host: host, offset: l.layout.entries(), size: l.layout.heap() - l.layout.entries()}
 	tb.heap = heap{backing: backing{host: host, offset: l.layout.heap(), size: l.layout.TableSize}, header: l.m, used: unit}
@@ -95,46 +111,66 @@ func (w *Writer) AddTopic(t *Topic, name string) error {
 	b := tb.block(block).bytes(0, 1+len(name))
 	b[0] = byte(len(name))
 	copy(b[1:], name)
-	*t = Topic{id: uint32(tb.topics)}
+	*t = Topic{writer: w, id: uint32(tb.topics)}
 	*tb.entry(t).u64(entryName) = uint64(block)
 	tb.topics++
 	tb.header.store32(offTopics, uint32(tb.topics))
 	return nil
 }
 
-// enqueue notes a record for later, and returns how many are waiting.
-func (tb *table) enqueue(t *Topic, record memory, pos, seq uint64) uint32 {
-	u := &tb.queue[tb.end%tableQueue]
-	u.topic, u.record, u.pos, u.seq = t, record, pos, seq
+// enqueue notes the record at an offset, for later.
+func (tb *table) enqueue(t *Topic, offset int, seq uint64) {
+	tb.queue[tb.end%tableQueue] = queued{t, offset, seq}
 	tb.end++
-	prefetchWrite(tb.block(t.block).base)
-	return tb.end - tb.first
 }
 
-func (tb *table) applyAllBut(keep uint32) {
-	for tb.end-tb.first > keep {
-		tb.applyNext()
+// advance applies the records that it prefetched for last time, and prefetches for the rest.
+func (tb *table) advance() {
+	fetched := tb.fetched
+	if tb.heap.used > cachedTable {
+		for i := fetched; i != tb.end; i++ {
+			prefetchWrite(tb.block(tb.queue[i%tableQueue].topic.block).base)
+		}
 	}
+	tb.applyTo(fetched)
+	tb.fetched = tb.end
 }
 
-func (tb *table) applyNext() {
-	u := &tb.queue[tb.first%tableQueue]
-	tb.first++
-	t, word := u.topic, *u.record.u64(0)
-	body := u.record.bytes(recordHeader, int(uint32(word)>>4))
-	switch Kind(word & 15) {
-	case Image:
-		if blockHeader+len(body) > int(t.capacity) || t.condition != 0 {
-			tb.replace(u, body)
-			break
+func (tb *table) applyTo(end uint32) {
+	if tb.first == end {
+		return
+	}
+	var pos uint64
+	for i := tb.first; i != end; i++ {
+		q := &tb.queue[i%tableQueue]
+		t, record := q.topic, tb.segment.at(q.offset)
+		word := *record.u64(0)
+		size := int(uint32(word) >> 4)
+		pos = tb.origin + uint64(q.offset)
+		if Kind(word&15) != Image || blockHeader+size > int(t.capacity) || t.condition != 0 {
+			tb.apply(&update{t, record, pos, q.seq}, Kind(word&15), record.bytes(recordHeader, size))
+			continue
 		}
 		// Overwriting in place is safe because the image is also in the ring:
 		// a reader that finds position 0 takes it from there.
 		b := tb.block(t.block)
 		b.release(blockPos, 0)
 		storeFence()
-		writeBlock(b, u, body)
-		t.imageSize, t.logSize, t.asked = uint32(len(body)), 0, false
+		*b.u64(blockSeq), *b.u64(blockTime), *b.u64(blockSizes) = q.seq, *record.u64(8), uint64(size)
+		if body := record.bytes(recordHeader, size); !b.at(blockHeader).copySmall(body) {
+			copy(b.bytes(blockHeader, size), body)
+		}
+		b.release(blockPos, pos)
+		t.imageSize, t.logSize, t.asked = uint32(size), 0, false
+	}
+	tb.first, tb.fetched = end, end
+	tb.header.release(offApplied, pos)
+}
+
+func (tb *table) apply(u *update, kind Kind, body []byte) {
+	switch t := u.topic; kind {
+	case Image:
+		tb.replace(u, body)
 	case Delta:
 		tb.appendDelta(u, body)
 	case StatusChange:
@@ -145,7 +181,6 @@ func (tb *table) applyNext() {
 		}
 		tb.mark(u, t.condition)
 	}
-	tb.header.release(offApplied, u.pos)
 }
 
 func writeBlock(b memory, u *update, body []byte) {
@@ -192,6 +227,7 @@ func (tb *table) flip(t *Topic, block uint32, capacity int) {
 		tb.heap.give(t.block, int(t.capacity))
 	}
 	t.block, t.capacity = block, uint32(capacity)
+	t.plain[Image] = uint16(min(max(capacity-blockHeader+1, 0), int(tb.plainLimit)))
 }
 
 // setRef spoils every copy in progress. The fence keeps later writes to the

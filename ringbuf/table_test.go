@@ -135,7 +135,7 @@ func TestCopiesOfAChangingEntryAreWholeOrRefused(t *testing.T) {
 		rng := rand.New(rand.NewPCG(5, 6))
 		var err error
 		for seq := 1; !stop.Load() && err == nil; seq++ {
-			err = f.Publish(f.topics[rng.IntN(2)], Image+Kind(rng.IntN(2)), int64(seq), bytes.Repeat([]byte{byte(seq)}, 1+rng.IntN(1000)))
+			err = f.topics[rng.IntN(2)].Publish(Image+Kind(rng.IntN(2)), int64(seq), bytes.Repeat([]byte{byte(seq)}, 1+rng.IntN(1000)))
 		}
 		done <- err
 	}()

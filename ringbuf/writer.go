@@ -3,25 +3,35 @@ package ringbuf
 import (
 	"encoding/binary"
 	"errors"
+	"sync/atomic"
 )
 
 // Writer appends records to a lane and keeps its image table.
 type Writer struct {
-	segment memory // the one being written
-	tail    int    // offset in it of the next record, whose commit word is 0
-	limit   int    // tail may reach this; 0 while a claim is open
+	diverted atomic.Bool // see Divert
+	segment  memory      // the one being written
+	tail     int         // offset in it of the next record
+	// plainEnd is cleared, or 0 while a claim, the start of a batch or fencing
+	// needs more than Topic.Publish's own path.
+	plainEnd int
+	choresAt int // see chores
+	seq      uint64
+	header   memory
+	bell     Bell
+
+	cleared int    // the bytes from the tail to here are 0; at least a header's worth
 	origin  uint64 // position of the segment's first byte
-	seq     uint64
-	bell    Bell
-	fences  int // commits still to be fenced
+	fences  int    // commits still to be fenced
 
 	batching bool
 	held     int    // offset of a batch's first record, or 0
 	heldWord uint64 // its commit word, stored when the batch is released
-	claimed  int    // size of the open claim
+	claiming bool
+	claimed  int
 
 	*Lane
 	host    Host
+	owner   Owner
 	head    uint64
 	numbers []uint64 // by index in the pool: the segment that it last held
 	pins    []uint64 // scratch
@@ -59,8 +69,9 @@ const (
 	// fencedCommits is how long commits stay fenced after a wake-up. Readers
 	// that sleep often then never need a timer, and busy ones cost no fence.
 	fencedCommits = 64
-	// prefetchAhead is how far past the tail the writer takes cache lines.
-	prefetchAhead = 512
+	// choresEvery is in bytes of the ring.
+	choresEvery   = 512
+	prefetchAhead = 1024
 )
 
 // NewWriter sets up a lane in zeroed memory. Folder may be nil.
@@ -75,6 +86,7 @@ func NewWriter(layout Layout, lane, readerTable []byte, host Host, folder Folder
 	w := &Writer{
 		Lane:    l,
 		host:    host,
+		header:  l.m,
 		bell:    l.DataBell(),
 		numbers: make([]uint64, layout.pool()),
 		pins:    make([]uint64, 0, layout.MaxReaders),
@@ -103,22 +115,29 @@ func (w *Writer) Claim(size int) ([]byte, error) {
 	if err := w.reserve(size); err != nil {
 		return nil, err
 	}
-	w.claimed, w.limit = size, 0
+	w.claiming, w.claimed, w.plainEnd = true, size, 0
 	return w.segment.bytes(w.tail+recordHeader, size), nil
 }
 
 // Commit publishes the first size bytes of the claim, and ends it even if it fails.
 func (w *Writer) Commit(t *Topic, kind Kind, time int64, size int) error {
-	open := w.limit == 0
-	w.Abandon()
-	if !open || uint(size) > uint(w.claimed) {
+	if !w.claiming || uint(size) > uint(w.claimed) {
+		w.Abandon()
 		return ErrClaim
 	}
+	// What is left of the claim may have been written to.
+	end := w.tail + recordSize(size)
+	clear(w.segment.bytes(end, min(recordSize(w.claimed)-recordSize(size), max(w.cleared-end, 0))))
+	w.claiming = false
 	return w.commit(t, kind, time, size)
 }
 
 // Abandon ends the open claim, if there is one.
-func (w *Writer) Abandon() { w.limit = w.layout.SegmentSize - recordHeader }
+func (w *Writer) Abandon() {
+	if w.claiming {
+		w.claiming, w.cleared = false, w.tail+recordHeader
+	}
+}
 
 // SetStatus publishes a topic's status.
 func (w *Writer) SetStatus(t *Topic, s Status) error {
@@ -140,13 +159,13 @@ func (w *Writer) Synced() error { return w.Publish(&Topic{born: true}, Synced, 0
 
 // Begin holds commits back until Flush, so that readers take them in one go. A
 // batch is released early when it fills its segment or the table's queue.
-func (w *Writer) Begin() { w.batching = true }
+func (w *Writer) Begin() { w.batching, w.plainEnd = true, 0 }
 
 // Flush ends a batch.
 func (w *Writer) Flush() {
 	w.batching = false
 	w.releaseBatch()
-	w.table.applyAllBut(tableLag)
+	w.afterCommit()
 }
 
 // Unflushed reports whether an open batch is holding records back.
@@ -158,10 +177,13 @@ func (w *Writer) Pos() uint64 { return w.origin + uint64(w.tail) }
 
 // End marks the lane as closed by its writer. Unlike the other methods, it may
 // be called from any goroutine; an unflushed batch is not published.
-func (w *Writer) End() { w.m.store32(offEnded, 1) }
+func (w *Writer) End() {
+	w.Divert()
+	w.m.store32(offEnded, 1)
+}
 
 func (w *Writer) reserve(size int) error {
-	if size <= w.layout.MaxMessage && w.tail+recordHeader+size <= w.limit {
+	if !w.claiming && size <= w.layout.MaxMessage && w.tail+2*recordHeader+size <= w.layout.SegmentSize {
 		return nil
 	}
 	return w.makeRoom(size)
@@ -169,14 +191,11 @@ func (w *Writer) reserve(size int) error {
 
 // commit publishes the record whose body lies at the tail.
 func (w *Writer) commit(t *Topic, kind Kind, time int64, size int) error {
-	if !kind.IsMessage() && !kind.isControl(size) {
-		return errKind
-	}
 	at := w.tail
-	pos := w.origin + uint64(at)
 	grows := kind == Image && blockHeader+size > int(t.capacity)
-	if grows || !t.born {
-		if err := w.prepare(t, pos, size, grows); err != nil {
+	if grows || !t.born || !kind.IsMessage() {
+		if err := w.prepare(t, kind, size, grows); err != nil {
+			w.cleared, w.plainEnd = at+recordHeader, 0 // the body is still there
 			return err
 		}
 	}
@@ -186,9 +205,10 @@ func (w *Writer) commit(t *Topic, kind Kind, time int64, size int) error {
 	segment, next := w.segment, at+recordSize(size)
 	w.tail = next
 	*segment.u64(at + 8) = uint64(time)
-	// The segment is reused, so the word that readers poll next must be
-	// cleared before they can get to it.
-	segment.release(next, 0)
+	if next >= w.cleared {
+		segment.release(next, 0)
+		w.cleared = next + recordHeader
+	}
 	word := commitWord(t.id, size, kind)
 
 	switch {
@@ -199,24 +219,57 @@ func (w *Writer) commit(t *Topic, kind Kind, time int64, size int) error {
 	default:
 		segment.release(at, word)
 	}
-	prefetchWrite(segment.at(min(next+prefetchAhead, w.limit)).base)
-
 	if kind.ChangesState() {
-		queued := w.table.enqueue(t, segment.at(at), pos, w.seq)
-		switch {
-		case grows || queued == tableQueue:
-			// The block that prepare set aside must not go to another topic.
-			w.catchUp()
-		case !w.batching && queued > tableLag:
-			w.table.applyNext()
-		}
+		w.table.enqueue(t, at, w.seq)
 	}
+	if grows {
+		w.catchUp() // the block that prepare set aside must not go to another topic
+	}
+	w.afterCommit()
 	return nil
+}
+
+// afterCommit does what no reader has to wait for.
+func (w *Writer) afterCommit() {
+	if w.held == 0 && w.bell.armed() {
+		w.wake()
+	}
+	if w.tail >= w.choresAt {
+		w.chores()
+	}
+	if w.plainEnd = w.cleared; w.claiming || w.held == 0 && (w.batching || w.fences > 0) {
+		w.plainEnd = 0
+	}
+}
+
+// chores is the work that is cheaper for several messages than for each.
+//
+// A segment is reused, so the word that readers poll next must be 0 before they
+// can get to it. Clearing well ahead keeps that cache line out of the commit.
+func (w *Writer) chores() {
+	end := w.layout.SegmentSize
+	w.choresAt = w.tail + choresEvery
+	if to := min(alignUp(w.tail+2*choresEvery, 64), end); to > w.cleared && !w.claiming {
+		clear(w.segment.bytes(w.cleared, to-w.cleared))
+		w.cleared = to
+	}
+	if ahead := w.cleared + prefetchAhead; ahead+prefetchSpan <= end {
+		prefetchRun(w.segment.at(ahead).base)
+	}
+	if w.table.end-w.table.first > tableQueue/2 {
+		w.releaseBatch()
+	}
+	if w.held == 0 {
+		w.table.advance()
+	}
 }
 
 // prepare does what a topic's first record or a larger image needs, while the
 // message can still be refused.
-func (w *Writer) prepare(t *Topic, pos uint64, size int, grows bool) error {
+func (w *Writer) prepare(t *Topic, kind Kind, size int, grows bool) error {
+	if !kind.IsMessage() && !kind.isControl(size) {
+		return errKind
+	}
 	if grows {
 		w.catchUp()
 		if err := w.table.setAside(blockHeader + size); err != nil {
@@ -225,7 +278,8 @@ func (w *Writer) prepare(t *Topic, pos uint64, size int, grows bool) error {
 	}
 	if !t.born {
 		t.born = true
-		w.table.entry(t).release(entryBorn, pos)
+		t.plain[Delta], t.plain[Event] = w.table.plainLimit, w.table.plainLimit
+		w.table.entry(t).release(entryBorn, w.Pos())
 	}
 	return nil
 }
@@ -257,7 +311,7 @@ func (w *Writer) wake() {
 	if w.fences == 0 {
 		w.m.store32(offFenced, 1)
 	}
-	w.fences = fencedCommits
+	w.fences, w.plainEnd = fencedCommits, 0
 	if w.bell.Ring() {
 		w.host.Wake(w.bell.Word)
 	}
@@ -273,5 +327,5 @@ func (w *Writer) releaseBatch() {
 // catchUp makes every record visible, and then applies all to the table.
 func (w *Writer) catchUp() {
 	w.releaseBatch()
-	w.table.applyAllBut(0)
+	w.table.applyTo(w.table.end)
 }

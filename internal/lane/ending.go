@@ -38,7 +38,7 @@ func (f *Follower) Err() error {
 
 func (f *Follower) sayStale() (n int) {
 	e := &f.ending
-	for ; e.next < len(f.routes.all) && n < pollBatch && f.interrupt.Load() == 0; e.next, n = e.next+1, n+1 {
+	for ; e.next < len(f.routes.all) && n < PollBatch && f.interrupt.Load() == 0; e.next, n = e.next+1, n+1 {
 		rt := &f.routes.all[e.next]
 		links := f.routes.links(rt)
 		for i := range links {

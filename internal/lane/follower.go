@@ -14,7 +14,7 @@ import (
 // Follower delivers one lane to a session's subscribers. It belongs to the
 // session's goroutine, and a handler must not call it.
 type Follower struct {
-	reader    *ringbuf.Reader
+	reader    ringbuf.Reader
 	interrupt *atomic.Uint32
 	// epoch goes up whenever the routes may be out of date: a subscriber comes
 	// or goes, or the reader is lapped.
@@ -61,8 +61,8 @@ type Following struct {
 	Interrupt *atomic.Uint32
 }
 
-// pollBatch bounds the records, or topics, that one Poll handles.
-const pollBatch = 256
+// PollBatch bounds the records, or topics, that one Poll handles.
+const PollBatch = 256
 
 // Follow takes a place in a lane. It takes the mapping over if it succeeds.
 func Follow(m *Mapping, how Following) (*Follower, error) {
@@ -82,7 +82,7 @@ func Follow(m *Mapping, how Following) (*Follower, error) {
 		blank:     message.Message{Feed: how.Feed, Source: how.Source, Codec: how.Codec},
 	}
 	f.direct = f.blank
-	f.reader = m.NewReader(f.slot, shm.Wake)
+	f.reader = *m.NewReader(f.slot, shm.Wake)
 	f.join.states.folder = how.Folder
 	f.join.late = how.Start == AtHeadAfterGap
 	f.sends.address = how.Address
@@ -114,12 +114,12 @@ func (f *Follower) Close() {
 }
 
 // Poll does a bounded amount of work, and returns how many records and topics
-// it went through.
-func (f *Follower) Poll() int {
+// it went through. If there is none, it first looks at the ring spins more times.
+func (f *Follower) Poll(spins int) int {
 	if f.join.left > 0 || f.join.late || f.ending.reason != 0 {
 		return f.pollUnsettled()
 	}
-	return f.readRing()
+	return f.readRing(spins)
 }
 
 func (f *Follower) pollUnsettled() int {
@@ -139,7 +139,7 @@ func (f *Follower) pollUnsettled() int {
 			return n
 		}
 	}
-	n += f.readRing()
+	n += f.readRing(0)
 	if n == 0 && f.ending.reason != 0 && !f.reader.Ready() {
 		f.ending.drained = true
 		f.interrupt.Store(1)
@@ -148,42 +148,38 @@ func (f *Follower) pollUnsettled() int {
 	return n
 }
 
-func (f *Follower) readRing() (n int) {
-	r, m := f.reader, &f.direct
-	for ; n < pollBatch; n++ {
-		if ok, err := r.Peek(); !ok {
-			if err != nil {
-				f.recover(err)
-				return n + 1
-			}
-			break
-		}
-		// Loaded after the commit word: a record published after Subscribe
-		// returned is never handled before that subscription is in place.
-		if f.interrupt.Load() != 0 {
-			break
-		}
-		rec := &r.Record
-		if int(rec.Topic) < len(f.routes.all) && rec.Kind.IsMessage() {
-			if rt := &f.routes.all[rec.Topic]; rt.epoch == f.epoch {
-				if l := &rt.one[0]; rt.direct>>(rec.Kind&7)&1 != 0 && l.pos < rec.Pos {
-					r.Advance()
-					l.pos = rec.Pos
-					m.Data, m.Topic = rec.Data, f.routes.name(rt)
-					m.Seq, m.Time, m.Kind = rec.Seq, rec.Time, message.Kind(rec.Kind)
+func (f *Follower) readRing(spins int) (n int) {
+	r := &f.reader
+	h := r.Look()
+	for ; h == 0 && spins > 0; spins-- {
+		h = r.Look()
+	}
+	// The interrupt is loaded after the commit word, so a record published after
+	// Subscribe returned is never handled before that subscription is in place.
+	for ; h != 0 && n < PollBatch && f.interrupt.Load() == 0; h, n = r.Look(), n+1 {
+		if topic := int(h.Topic()); topic < len(f.routes.all) && r.Plain(h) {
+			if rt := &f.routes.all[topic]; rt.epoch == f.epoch {
+				if l, pos := &rt.one[0], r.Pos(); rt.direct>>h.Kind()&1 != 0 && l.pos < pos {
+					m := &f.direct
+					l.pos, m.Kind, m.Topic = pos, message.Kind(h.Kind()), f.routes.name(rt)
+					m.Data, m.Time, m.Seq = r.Take(h)
 					f.taps.all[l.tap].Handler(m)
 					continue
 				}
-				if rt.count == 0 {
-					r.Advance()
+				if rt.count == 0 && h.Kind().IsMessage() {
+					r.Take(h)
 					continue
 				}
 			}
 		}
-		if err := f.handle(rec); err != nil {
-			if errors.Is(err, errAwaitingSend) {
-				break
-			}
+		ok, err := r.Peek()
+		if ok && f.interrupt.Load() == 0 { // Peek may have gone on to a newer record
+			err = f.handle(&r.Record)
+		}
+		if errors.Is(err, errAwaitingSend) {
+			break
+		}
+		if err != nil {
 			f.recover(err)
 			return n + 1
 		}

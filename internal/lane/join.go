@@ -133,7 +133,7 @@ func (f *Follower) walk() (n int) {
 	if err == nil {
 		_, err = f.reader.Peek() // no use walking if already lapped
 	}
-	for ; err == nil && j.left > 0 && n < pollBatch && f.interrupt.Load() == 0; n++ {
+	for ; err == nil && j.left > 0 && n < PollBatch && f.interrupt.Load() == 0; n++ {
 		topic := j.next % j.topics
 		if _, err = f.refresh(topic); err == nil {
 			j.next, j.left, j.progress, j.stalls = topic+1, j.left-1, j.progress+1, 0
@@ -167,7 +167,7 @@ func (f *Follower) refresh(topic uint32) (*route, error) {
 	if !rt.owed {
 		return rt, nil
 	}
-	records, st, err := f.join.states.read(f.reader, topic)
+	records, st, err := f.join.states.read(&f.reader, topic)
 	if err != nil {
 		return rt, err
 	}

@@ -63,7 +63,7 @@ func follow(t *testing.T) *followed {
 }
 
 func (f *followed) drain() {
-	for f.follower.interrupt.Store(0); f.follower.Poll() > 0; {
+	for f.follower.interrupt.Store(0); f.follower.Poll(0) > 0; {
 		f.follower.interrupt.Store(0)
 	}
 }

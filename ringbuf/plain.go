@@ -1,0 +1,50 @@
+package ringbuf
+
+// Owner stands between Topic.Publish and its Writer, for all but the usual case.
+// That lets the owner's own method be inlined, and cost nothing.
+type Owner interface {
+	// Publish does what the owner needs to around Writer.Publish.
+	Publish(t *Topic, kind Kind, time int64, data []byte) error
+	// AskForImages is called after a publish, if the Writer NeedsImages.
+	AskForImages()
+}
+
+// SetOwner must come before the first Topic.Publish.
+func (w *Writer) SetOwner(owner Owner) { w.owner = owner }
+
+// Divert sends every later Topic.Publish to the owner, without touching the
+// Writer first. It may be called from any goroutine.
+func (w *Writer) Divert() { w.diverted.Store(true) }
+
+// Publish is Writer.Publish written out for the usual case, a small message with
+// nothing special about it, so that no call stands between caller and commit.
+// Any other goes to the Owner.
+func (t *Topic) Publish(kind Kind, time int64, data []byte) error {
+	w := t.writer
+	if w.diverted.Load() {
+		return w.owner.Publish(t, kind, time, data)
+	}
+	at, size := w.tail, len(data)
+	next := at + recordSize(size)
+	if next >= w.plainEnd || kind > Event || uint(size) >= uint(t.plain[kind&3]) {
+		return w.owner.Publish(t, kind, time, data)
+	}
+	record, header, word, seq := w.segment.at(at), w.header, commitWord(t.id, size, kind), w.seq+1
+	if !record.at(recordHeader).copySmall(data) {
+		copy(record.bytes(recordHeader, size), data)
+	}
+	*record.u64(8) = uint64(time)
+	header.release(offSeq, seq)
+	record.release(0, word)
+
+	w.seq, w.tail = seq, next
+	if kind != Event {
+		w.table.enqueue(t, at, seq)
+	}
+	if w.bell.armed() || next >= w.choresAt {
+		if w.afterCommit(); w.NeedsImages() {
+			w.owner.AskForImages()
+		}
+	}
+	return nil
+}
