@@ -61,10 +61,13 @@ const (
 
 	// A reader on the heels of its writer pulls each cache line away while it is
 	// being written, which slows both. So in a flood, of floodMessages within
-	// floodTime, a reader that has caught up stands back for floodPause.
+	// floodTime, a reader that has caught up stands back for floodPause; and
+	// for longer in a torrent.
 	floodMessages = 256
 	floodTime     = 64 * time.Microsecond
 	floodPause    = 3 * time.Microsecond
+	torrentTime   = 16 * time.Microsecond
+	torrentPause  = 8 * time.Microsecond
 
 	// firstSleep is how soon a sleeper looks again if the writer may have missed
 	// its request. A store takes far less to become visible.
@@ -80,8 +83,8 @@ type idler struct {
 	since time.Duration
 	words shm.WaitSet
 
-	flood       bool
-	messages    int // since windowStart
+	pause       time.Duration // 0 outside a flood
+	messages    int           // since windowStart
 	windowStart time.Duration
 }
 
@@ -106,12 +109,23 @@ func (i *idler) worked(n int) {
 	i.looks = 0
 	if i.messages += n; i.messages >= floodMessages {
 		now := clock()
-		i.flood, i.messages, i.windowStart = now-i.windowStart < floodTime, 0, now
+		switch took := (now - i.windowStart) * floodMessages / time.Duration(i.messages); {
+		case took < torrentTime:
+			i.pause = torrentPause
+		case took < floodTime:
+			i.pause = floodPause
+		default:
+			i.pause = 0
+		}
+		i.messages, i.windowStart = 0, now
 	}
 	// One at a time is a request and its reply, however quick.
-	if i.flood && n > 1 && n < lane.PollBatch {
+	if i.pause != 0 && n > 1 && n < lane.PollBatch {
 		now := clock()
-		for i.flood = now-i.windowStart < floodTime; i.flood && clock() < now+floodPause; {
+		if now-i.windowStart >= floodTime {
+			i.pause = 0
+		}
+		for clock() < now+i.pause {
 			ringbuf.Pause()
 		}
 	}

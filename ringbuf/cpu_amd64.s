@@ -19,6 +19,18 @@ loop:
 	JB   loop
 	RET
 
+TEXT ·prefetchRunToRead(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	LEAQ 640(AX), BX
+
+loop:
+	PREFETCHT0 (AX)
+	PREFETCHT0 64(AX)
+	ADDQ $128, AX
+	CMPQ AX, BX
+	JB   loop
+	RET
+
 TEXT ·Pause(SB), NOSPLIT, $0-0
 	PAUSE
 	RET

@@ -21,16 +21,18 @@ func (m memory) bytes(offset, size int) []byte {
 	return unsafe.Slice((*byte)(unsafe.Add(m.base, offset)), size)
 }
 
-// copySmall copies 32 to 64 bytes without a call, and reports whether src is such.
-func (m memory) copySmall(src []byte) bool {
-	last := len(src) - 32
-	if uint(last) > 32 {
-		return false
-	}
-	type half struct{ a, b [16]byte }
-	from := unsafe.Pointer(unsafe.SliceData(src))
-	*(*half)(m.base), *(*half)(unsafe.Add(m.base, last)) = *(*half)(from), *(*half)(unsafe.Add(from, last))
-	return true
+// copy16 and copy32 copy from an offset of src without a call. They go a word at
+// a time because a body has usually just been written so, and a wider load would
+// wait for those stores to reach the cache.
+func (m memory) copy16(src memory, offset int) {
+	to, from := (*[2]uint64)(unsafe.Add(m.base, offset)), (*[2]uint64)(unsafe.Add(src.base, offset))
+	to[0], to[1] = from[0], from[1]
+}
+
+func (m memory) copy32(src memory, offset int) {
+	to, from := (*[4]uint64)(unsafe.Add(m.base, offset)), (*[4]uint64)(unsafe.Add(src.base, offset))
+	to[0], to[1] = from[0], from[1]
+	to[2], to[3] = from[2], from[3]
 }
 
 // load and load32 acquire.
@@ -50,6 +52,11 @@ func prefetchWrite(p unsafe.Pointer)
 //
 //go:noescape
 func prefetchRun(p unsafe.Pointer)
+
+// prefetchRunToRead asks for prefetchSpan bytes, to read.
+//
+//go:noescape
+func prefetchRunToRead(p unsafe.Pointer)
 
 const prefetchSpan = 640
 

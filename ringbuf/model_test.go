@@ -231,7 +231,10 @@ func TestRingAndTableMatchAPlainModel(t *testing.T) {
 		if m.folds {
 			folder = countingFolder{&folds}
 		}
-		m.fixture = newFixture(t, layout, folder, 3)
+		layout.TableSize = 2 * cachedTable
+		if m.fixture = newFixture(t, layout, folder, 3); rapid.Bool().Draw(t, "big table") {
+			must(t, m.table.setAside(cachedTable))
+		}
 		for slot := range layout.MaxReaders {
 			m.readers = append(m.readers, &modelReader{Reader: m.reader(t, slot, layout.Lossless)})
 		}

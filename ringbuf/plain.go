@@ -30,16 +30,30 @@ func (t *Topic) Publish(kind Kind, time int64, data []byte) error {
 		return w.owner.Publish(t, kind, time, data)
 	}
 	record, header, word, seq := w.segment.at(at), w.header, commitWord(t.id, size, kind), w.seq+1
-	if !record.at(recordHeader).copySmall(data) {
-		copy(record.bytes(recordHeader, size), data)
+	switch body, src := record.at(recordHeader), memoryOf(data); {
+	case uint(size-32) <= 32:
+		body.copy32(src, 0)
+		body.copy32(src, size-32)
+	case uint(size-16) < 16:
+		body.copy16(src, 0)
+		body.copy16(src, size-16)
+	default:
+		copy(body.bytes(0, size), data)
 	}
 	*record.u64(8) = uint64(time)
 	header.release(offSeq, seq)
 	record.release(0, word)
 
 	w.seq, w.tail = seq, next
-	if kind != Event {
-		w.table.enqueue(t, at, seq)
+	switch tb := &w.table; {
+	case kind == Event:
+	case kind == Image && tb.cached() && tb.first == tb.end && t.condition == 0 && w.held == 0:
+		// With nothing to prefetch, now is cheaper than later.
+		pos := w.origin + uint64(at)
+		tb.overwrite(t, memoryOf(data), size, uint64(time), seq, pos)
+		w.header.release(offApplied, pos)
+	default:
+		tb.enqueue(t, at, seq)
 	}
 	if w.bell.armed() || next >= w.choresAt {
 		if w.afterCommit(); w.NeedsImages() {

@@ -21,6 +21,7 @@ type Reader struct {
 	origin   uint64 // position of the segment's first byte
 	lappedAt uint64 // once the head is here, the segment after this one is gone
 	head     *uint64
+	newest   uint64 // the writer's seq, when Prefetch last looked
 
 	*Lane
 	slot   Slot
@@ -59,7 +60,7 @@ func (r *Reader) Ready() bool { return r.Look() != 0 }
 // Peek puts the next record in r.Record without passing it, and reports whether
 // there was one.
 func (r *Reader) Peek() (bool, error) {
-	if r.m.load(offHead) >= r.lappedAt {
+	if !r.Settled() {
 		if r.number != 0 {
 			// The rest of the pinned segment is whole, but a ring's length old.
 			return false, ErrLapped
@@ -76,8 +77,8 @@ func (r *Reader) Peek() (bool, error) {
 	return r.decode(word)
 }
 
-// Header is a record's commit word. With Look, Plain and Take, which are small
-// enough to be inlined, a caller can pass messages without Peek.
+// Header is a record's commit word. With the methods from Look to Take, which
+// are inlined, a caller can pass messages without Peek.
 type Header uint64
 
 // Topic returns the record's topic.
@@ -91,17 +92,34 @@ func (h Header) size() int { return int(uint32(h) >> 4) }
 // Look returns the next record's header, or 0 if there is none yet.
 func (r *Reader) Look() Header { return Header(r.segment.load(r.offset)) }
 
-// Plain reports whether the record is in bounds, and the reader not lapped.
-func (r *Reader) Plain(h Header) bool {
-	return r.offset+recordHeader+h.size() <= r.limit && atomic.LoadUint64(r.head) < r.lappedAt
-}
+// Fits reports whether the record lies within the pinned segment.
+func (r *Reader) Fits(h Header) bool { return r.offset+recordHeader+h.size() <= r.limit }
 
-// Take passes a Plain message, and returns what Record would have of it.
+// Settled reports whether the reader has a segment, and has not been lapped.
+func (r *Reader) Settled() bool { return atomic.LoadUint64(r.head) < r.lappedAt }
+
+// Take passes a message that Fits, if Settled, and returns what Record would
+// have of it. It slices an array since unsafe.Slice would check the length again.
+//
+//go:nocheckptr
 func (r *Reader) Take(h Header) (data []byte, time int64, seq uint64) {
 	record := unsafe.Add(r.segment.base, r.offset)
 	r.offset += (h.size() + 2*recordHeader - 1) &^ (recordAlign - 1)
 	r.seq++
-	return unsafe.Slice((*byte)(unsafe.Add(record, recordHeader)), h.size()), *(*int64)(unsafe.Add(record, 8)), r.seq
+	return (*[1 << 28]byte)(unsafe.Add(record, recordHeader))[:h.size():h.size()], *(*int64)(unsafe.Add(record, 8)), r.seq
+}
+
+// Prefetch asks for the ring some way ahead, if the writer is further on still:
+// lines that it has yet to fill would be taken from it. Finding out how far it is
+// takes one too, so that is done only if recheck is set.
+func (r *Reader) Prefetch(recheck bool) {
+	const clearance = (prefetchAhead + prefetchSpan) / 64 // in messages
+	if recheck && r.newest < r.seq+clearance {
+		r.newest = r.Seq()
+	}
+	if ahead := r.offset + prefetchAhead; r.newest >= r.seq+clearance && ahead+prefetchSpan <= r.limit {
+		prefetchRunToRead(r.segment.at(ahead).base)
+	}
 }
 
 func (r *Reader) decode(word uint64) (bool, error) {
@@ -163,7 +181,7 @@ func (r *Reader) pin(number uint64) error {
 	word := r.m.load(r.layout.directory(number))
 	if word>>16 != number || number == 0 {
 		r.number, r.lappedAt = max(r.number, 1), 0
-		r.segment, r.offset = r.m, offMagic
+		r.segment, r.origin, r.offset = r.m, r.Pos(), offMagic
 		return ErrLapped
 	}
 	index := int(word & 0xffff)

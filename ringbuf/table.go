@@ -124,15 +124,18 @@ func (tb *table) enqueue(t *Topic, offset int, seq uint64) {
 	tb.end++
 }
 
+func (tb *table) cached() bool { return tb.heap.used <= cachedTable }
+
 // advance applies the records that it prefetched for last time, and prefetches for the rest.
 func (tb *table) advance() {
-	fetched := tb.fetched
-	if tb.heap.used > cachedTable {
-		for i := fetched; i != tb.end; i++ {
-			prefetchWrite(tb.block(tb.queue[i%tableQueue].topic.block).base)
-		}
+	if tb.cached() {
+		tb.applyTo(tb.end)
+		return
 	}
-	tb.applyTo(fetched)
+	for i := tb.fetched; i != tb.end; i++ {
+		prefetchWrite(tb.block(tb.queue[i%tableQueue].topic.block).base)
+	}
+	tb.applyTo(tb.fetched)
 	tb.fetched = tb.end
 }
 
@@ -151,20 +154,28 @@ func (tb *table) applyTo(end uint32) {
 			tb.apply(&update{t, record, pos, q.seq}, Kind(word&15), record.bytes(recordHeader, size))
 			continue
 		}
-		// Overwriting in place is safe because the image is also in the ring:
-		// a reader that finds position 0 takes it from there.
-		b := tb.block(t.block)
-		b.release(blockPos, 0)
-		storeFence()
-		*b.u64(blockSeq), *b.u64(blockTime), *b.u64(blockSizes) = q.seq, *record.u64(8), uint64(size)
-		if body := record.bytes(recordHeader, size); !b.at(blockHeader).copySmall(body) {
-			copy(b.bytes(blockHeader, size), body)
-		}
-		b.release(blockPos, pos)
-		t.imageSize, t.logSize, t.asked = uint32(size), 0, false
+		tb.overwrite(t, record.at(recordHeader), size, *record.u64(8), q.seq, pos)
 	}
 	tb.first, tb.fetched = end, end
 	tb.header.release(offApplied, pos)
+}
+
+// overwrite applies an image that fits its live topic's block. Doing that in
+// place is safe because the image is also in the ring: a reader that finds
+// position 0 takes it from there.
+func (tb *table) overwrite(t *Topic, image memory, size int, time, seq, pos uint64) {
+	b := tb.block(t.block)
+	t.imageSize, t.logSize, t.asked = uint32(size), 0, false
+	b.release(blockPos, 0)
+	storeFence()
+	*b.u64(blockSeq), *b.u64(blockTime), *b.u64(blockSizes) = seq, time, uint64(size)
+	if body := b.at(blockHeader); uint(size-32) <= 32 {
+		body.copy32(image, 0)
+		body.copy32(image, size-32)
+	} else {
+		copy(body.bytes(0, size), image.bytes(0, size))
+	}
+	b.release(blockPos, pos)
 }
 
 func (tb *table) apply(u *update, kind Kind, body []byte) {

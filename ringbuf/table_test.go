@@ -91,10 +91,13 @@ func TestTheTableReusesItsSpace(t *testing.T) {
 }
 
 func TestAWriterStoppedInAnOverwriteLeavesTheImageInTheRing(t *testing.T) {
-	f := newFixture(t, smallLayout(), nil, 1)
+	layout := smallLayout()
+	layout.TableSize = 2 * cachedTable
+	f := newFixture(t, layout, nil, 1)
 	must(t, f.Publish(f.topics[0], Image, 0, []byte("old")))
 	r, s := f.reader(t, 0, false), &State{}
 	must(t, r.Join())
+	f.table.heap.used += cachedTable // so that the update waits in the queue
 	must(t, f.Publish(f.topics[0], Image, 0, []byte("new")))
 	block := f.table.block(f.topics[0].block)
 	block.release(blockPos, 0)

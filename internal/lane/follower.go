@@ -156,20 +156,24 @@ func (f *Follower) readRing(spins int) (n int) {
 	}
 	// The interrupt is loaded after the commit word, so a record published after
 	// Subscribe returned is never handled before that subscription is in place.
-	for ; h != 0 && n < PollBatch && f.interrupt.Load() == 0; h, n = r.Look(), n+1 {
-		if topic := int(h.Topic()); topic < len(f.routes.all) && r.Plain(h) {
-			if rt := &f.routes.all[topic]; rt.epoch == f.epoch {
-				if l, pos := &rt.one[0], r.Pos(); rt.direct>>h.Kind()&1 != 0 && l.pos < pos {
-					m := &f.direct
-					l.pos, m.Kind, m.Topic = pos, message.Kind(h.Kind()), f.routes.name(rt)
-					m.Data, m.Time, m.Seq = r.Take(h)
-					f.taps.all[l.tap].Handler(m)
-					continue
-				}
-				if rt.count == 0 && h.Kind().IsMessage() {
+	for ; h != 0 && n < PollBatch; h, n = r.Look(), n+1 {
+		if f.interrupt.Load() != 0 {
+			break
+		}
+		if n&7 == 7 {
+			r.Prefetch(n == 7)
+		}
+		if topic := int(h.Topic()); topic < len(f.routes.shortcuts) && r.Fits(h) {
+			if s := &f.routes.shortcuts[topic]; s.epoch == f.epoch && s.kinds&(1<<h.Kind()) != 0 && r.Settled() {
+				if s.handler == nil {
 					r.Take(h)
 					continue
 				}
+				m := &f.direct
+				m.Data, m.Time, m.Seq = r.Take(h)
+				m.Kind, m.Topic = message.Kind(h.Kind()), s.name
+				s.handler(m)
+				continue
 			}
 		}
 		ok, err := r.Peek()
@@ -231,7 +235,7 @@ func (f *Follower) handle(rec *ringbuf.Record) error {
 			f.deliver(l, f.dataMessage(rt, rec, l.standing.status()))
 		}
 	}
-	rt.reconsider()
+	f.reconsider(rec.Topic)
 	return nil
 }
 

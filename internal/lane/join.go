@@ -28,6 +28,7 @@ type join struct {
 	lapDue   int    // the progress at which the last lap is healed
 	lapEpoch uint32 // routes older than this may have missed records
 	lapPos   uint64 // where the reader went on after its last lap
+	lapFrom  uint64 // where it was at the first lap that is not yet healed
 
 	states  stateReader
 	links   []link   // scratch
@@ -93,6 +94,7 @@ func (f *Follower) restartWalk() int {
 func (f *Follower) recover(err error) {
 	var lost uint64
 	if errors.Is(err, ringbuf.ErrLapped) {
+		f.noteLap()
 		lost, err = f.reader.Heal()
 	}
 	f.join.late = false
@@ -105,6 +107,13 @@ func (f *Follower) recover(err error) {
 	f.join.lapPos, f.join.recall = f.reader.Pos(), false
 	f.reader.Report()
 	f.rewalk(lost)
+}
+
+// noteLap records the position up to which every shortcut's link is current.
+func (f *Follower) noteLap() {
+	if j := &f.join; j.left == 0 || j.progress >= j.lapDue {
+		j.lapFrom = max(f.reader.Pos(), 1)
+	}
 }
 
 // rewalk tells of a gap, and begins to heal it.
@@ -179,7 +188,7 @@ func (f *Follower) refresh(topic uint32) (*route, error) {
 		}
 	}
 	rt.owed = false
-	rt.reconsider()
+	f.reconsider(topic)
 	return rt, nil
 }
 
@@ -195,6 +204,11 @@ func (f *Follower) rematch(topic uint32) error {
 	bornBefore := func(pos uint64) bool { return born != 0 && born < pos }
 	missed := rt.epoch < j.lapEpoch && bornBefore(j.lapPos)
 
+	if l := &rt.one[0]; rt.direct && missed {
+		l.pos = max(l.pos, j.lapFrom-1)
+	} else if rt.direct {
+		l.pos = max(l.pos, f.reader.Pos()-1)
+	}
 	j.links = j.links[:0]
 	for _, l := range f.routes.links(rt) {
 		if f.attached(rt, &l) {
@@ -209,7 +223,7 @@ func (f *Follower) rematch(topic uint32) error {
 	f.routes.setLinks(rt, j.links)
 	rt.epoch = f.epoch
 	rt.owed = slices.ContainsFunc(j.links, func(l link) bool { return l.owed })
-	rt.reconsider()
+	f.reconsider(topic)
 	return nil
 }
 

@@ -4,11 +4,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/ringbuf"
 )
 
-// route is who gets one topic. It is 32 bytes and holds no pointer, since a
-// follower has one for each topic of its lane.
+// route is who gets one topic.
 type route struct {
 	one [1]link // the link, if there is exactly one
 	// epoch is the follower's when the links were last matched. A route of an
@@ -18,8 +18,17 @@ type route struct {
 	many     uint32 // 1 + index in routes.many, once there have been several links
 	nameSize uint8
 	count    uint8 // of links, counting no higher than 2
-	direct   uint8 // a bit for each kind that needs no more than delivering to the one link
+	direct   bool  // its link has been getting messages by a shortcut, so its pos is behind
 	owed     bool  // a link is owed a snapshot
+}
+
+// shortcut is all that the usual message needs of its route: one that goes to a
+// single subscriber with nothing special about it, or to none. It is 32 bytes.
+type shortcut struct {
+	epoch   uint32                 // it holds only while this is the follower's
+	kinds   uint32                 // a bit for each that it is good for
+	handler func(*message.Message) // nil if nobody wants the topic
+	name    string
 }
 
 // link is one subscriber's place in one topic.
@@ -34,8 +43,9 @@ type link struct {
 
 // routes is indexed by topic id.
 type routes struct {
-	all  []route
-	many [][]link
+	shortcuts []shortcut
+	all       []route
+	many      [][]link
 	// names holds copies, since a handler may keep a topic's name for longer
 	// than the lane is mapped. Growing it leaves earlier strings valid.
 	names strings.Builder
@@ -44,6 +54,7 @@ type routes struct {
 func (rs *routes) at(topic uint32) *route {
 	if missing := int(topic) + 1 - len(rs.all); missing > 0 {
 		rs.all = slices.Grow(rs.all, missing)[:topic+1]
+		rs.shortcuts = slices.Grow(rs.shortcuts, missing)[:topic+1]
 	}
 	return &rs.all[topic]
 }
@@ -76,14 +87,18 @@ func (rs *routes) setLinks(rt *route, links []link) {
 	rs.many[rt.many-1] = append(rs.many[rt.many-1][:0], links...)
 }
 
-func (rt *route) reconsider() {
-	l := &rt.one[0]
-	switch {
-	case rt.count != 1 || !l.seen || l.owed || l.standing != standing{}:
-		rt.direct = 0
-	case l.imaged:
-		rt.direct = 1<<ringbuf.Image | 1<<ringbuf.Delta | 1<<ringbuf.Event
-	default:
-		rt.direct = 1 << ringbuf.Event
+// reconsider makes a topic's shortcut agree with its route.
+func (f *Follower) reconsider(topic uint32) {
+	const anyMessage = 1<<ringbuf.Image | 1<<ringbuf.Delta | 1<<ringbuf.Event
+	rt, s := &f.routes.all[topic], shortcut{epoch: f.epoch}
+	switch l := &rt.one[0]; {
+	case rt.count == 0:
+		s.kinds = anyMessage
+	case rt.count == 1 && l.seen && !l.owed && l.standing == standing{} && l.pos < f.reader.Pos():
+		s.kinds, s.handler, s.name = 1<<ringbuf.Event, f.taps.all[l.tap].Handler, f.routes.name(rt)
+		if l.imaged {
+			s.kinds = anyMessage
+		}
 	}
+	f.routes.shortcuts[topic], rt.direct = s, s.handler != nil
 }

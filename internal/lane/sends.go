@@ -148,6 +148,6 @@ func (f *Follower) handleMarker(rt *route, rec *ringbuf.Record) error {
 			f.sayStatus(rt, l, l.standing.status())
 		}
 	}
-	rt.reconsider()
+	f.reconsider(rec.Topic)
 	return nil
 }

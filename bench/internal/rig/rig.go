@@ -108,7 +108,7 @@ func (r *Rig) runOnce(t *team, length time.Duration) (run, error) {
 	if t.workload.Readers > 1 || t.workload.Mode == Idle {
 		warm = 0 // it would take the others' CPU, or count as the worker's own
 	}
-	outcomes, samples, err := t.run(uint64(float64(warm)*r.ticksPerNano), uint64(float64(length) * r.ticksPerNano))
+	outcomes, samples, err := t.run(uint64(float64(warm)*r.ticksPerNano), uint64(float64(length)*r.ticksPerNano))
 	after, laterErr := r.probe()
 	if err := errors.Join(probeErr, err, laterErr); err != nil {
 		return run{}, err

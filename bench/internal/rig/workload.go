@@ -8,7 +8,7 @@
 // message numbered [Last]. A worker exits when its input closes.
 package rig
 
-import "encoding/binary"
+import "unsafe"
 
 // Mode is what a workload measures.
 type Mode string
@@ -76,20 +76,21 @@ const Last = ^uint64(0)
 // MaxSamples is the most samples in one run.
 const MaxSamples = 1 << 21
 
-// Stamp writes a message's number into each cache line of its body, and at its end.
+// Stamp writes a message's number into each cache line of its body, and at its
+// end. Like Check, it is written to cost no more than its twin in C.
 func Stamp(body []byte, n uint64) {
-	for at := 0; at+16 <= len(body); at += 64 {
-		binary.LittleEndian.PutUint64(body[at:], n)
+	*(*uint64)(unsafe.Pointer(&body[0])), *(*uint64)(unsafe.Pointer(&body[len(body)-8])) = n, n
+	for at := 64; at+16 <= len(body); at += 64 {
+		*(*uint64)(unsafe.Pointer(&body[at])) = n
 	}
-	binary.LittleEndian.PutUint64(body[len(body)-8:], n)
 }
 
 // Check returns a message's number, and whether all of its stamps agree.
 func Check(body []byte) (n uint64, whole bool) {
-	n = binary.LittleEndian.Uint64(body)
-	var differs uint64
+	n = *(*uint64)(unsafe.Pointer(&body[0]))
+	differs := n ^ *(*uint64)(unsafe.Pointer(&body[len(body)-8]))
 	for at := 64; at+16 <= len(body); at += 64 {
-		differs |= n ^ binary.LittleEndian.Uint64(body[at:])
+		differs |= n ^ *(*uint64)(unsafe.Pointer(&body[at]))
 	}
-	return n, differs|(n^binary.LittleEndian.Uint64(body[len(body)-8:])) == 0
+	return n, differs == 0
 }

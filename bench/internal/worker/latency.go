@@ -25,7 +25,7 @@ func (w *worker) ping() (runFunc, error) {
 	}
 	in, err = w.subscribe("pong", "*", func(in *reader) func(*client.Message) {
 		return func(m *client.Message) {
-			if !in.live(m) {
+			if !live(m) {
 				return
 			}
 			n, whole := rig.Check(m.Data)
@@ -60,7 +60,7 @@ func (w *worker) echo() (runFunc, error) {
 	}
 	in, err := w.subscribe("ping", "*", func(in *reader) func(*client.Message) {
 		return func(m *client.Message) {
-			if !in.live(m) {
+			if !live(m) {
 				return
 			}
 			n, whole := rig.Check(m.Data)
@@ -90,7 +90,7 @@ func (w *worker) timeArrivals() (runFunc, error) {
 	var run *rig.Run
 	in, err := w.subscribe("data", "*", func(in *reader) func(*client.Message) {
 		return func(m *client.Message) {
-			if !in.live(m) {
+			if !live(m) {
 				return
 			}
 			switch due, whole := rig.Check(m.Data); {

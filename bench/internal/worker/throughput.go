@@ -2,6 +2,7 @@ package worker
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 
@@ -44,14 +45,8 @@ func (w *worker) flood() (runFunc, error) {
 func (w *worker) sendBurst(out *feed, first uint64) (err error) {
 	switch n, end := first, first+burst; {
 	case w.Batch > 0:
-		for n < end && err == nil {
-			err = out.Begin()
-			for last := min(n+uint64(w.Batch), end); n < last && err == nil; n++ {
-				err = out.send(n)
-			}
-			if err == nil {
-				err = out.Flush()
-			}
+		for ; n < end && err == nil; n += uint64(w.Batch) {
+			err = cmp.Or(out.Begin(), out.sendRange(n, min(n+uint64(w.Batch), end)), out.Flush())
 		}
 	case w.Clock:
 		for ; n < end && err == nil; n++ {
@@ -59,9 +54,16 @@ func (w *worker) sendBurst(out *feed, first uint64) (err error) {
 			err = out.next().Image(out.body)
 		}
 	default:
-		for ; n < end && err == nil; n++ {
-			err = out.send(n)
-		}
+		err = out.sendRange(n, end)
+	}
+	return err
+}
+
+// sendRange is send for each of several numbers, without a call for each.
+func (f *feed) sendRange(n, end uint64) (err error) {
+	for body := f.body; n < end && err == nil; n++ {
+		rig.Stamp(body, n)
+		err = f.next().Publish(f.kind, int64(n), body)
 	}
 	return err
 }
@@ -91,7 +93,7 @@ func (w *worker) count() (runFunc, error) {
 	var last, start uint64
 	in, err := w.subscribe("data", topics, func(in *reader) func(*client.Message) {
 		return func(m *client.Message) {
-			if !in.live(m) {
+			if !live(m) {
 				return
 			}
 			switch n, whole := rig.Check(m.Data); {
@@ -193,7 +195,7 @@ func (w *worker) keepBooks() (runFunc, error) {
 	in, err := w.subscribe("data", "*", func(in *reader) func(*client.Message) {
 		return func(m *client.Message) {
 			switch {
-			case !in.live(m):
+			case !live(m):
 			case m.Time == -1:
 				run.Ticks, image = rig.Ticks()-start, book.AppendImage(image[:0])
 				if in.stop(nil); !bytes.Equal(image, m.Data) {

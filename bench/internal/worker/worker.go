@@ -178,18 +178,13 @@ func (w *worker) awaitTopics(feed string) error {
 	}
 }
 
-// live reports whether m is a live message with a body. A gap fails the run.
-func (r *reader) live(m *client.Message) bool {
-	if m.Kind == client.Gap {
-		r.stop(errLapped)
-	}
+// live reports whether m is a live message with a body. No workload that uses it
+// can be lapped: each is lossless, or has one message in flight.
+func live(m *client.Message) bool {
 	return m.Kind.HasData() && !m.Snapshot
 }
 
-var (
-	errLapped = errors.New("the reader was lapped")
-	errWrong  = errors.New("a message is torn or out of order")
-)
+var errWrong = errors.New("a message is torn or out of order")
 
 func (r *reader) stop(err error) {
 	r.err = err

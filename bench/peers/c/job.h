@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 static struct {
-    bool lead, both_ways;
+    bool lead, both_ways, flood;
     size_t size;
     uint64_t interval;
     const char *dir;
@@ -23,6 +23,17 @@ static inline void require(bool ok, const char *otherwise) {
         fprintf(stderr, "benchmark worker: %s\n", otherwise);
         exit(1);
     }
+}
+
+static inline uint64_t ticks(void) {
+#ifdef __x86_64__
+    __builtin_ia32_lfence();
+    return __builtin_ia32_rdtsc();
+#else
+    struct timespec t;
+    clock_gettime(CLOCK_REALTIME, &t);
+    return (uint64_t)t.tv_sec * 1000000000u + (uint64_t)t.tv_nsec;
+#endif
 }
 
 /* Returns the half of the shared memory at descriptor 3 that one side writes. */

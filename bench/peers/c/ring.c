@@ -1,6 +1,7 @@
 /* A bare ring: fixed slots in 16 MiB, each with a 32-byte header whose first
  * word commits it. The reader reports its progress every 256 messages, and the
- * writer looks at that only when the ring seems full. */
+ * writer looks at that only when the ring seems full. For throughput, a reader
+ * that has caught up stands back for a few microseconds, as tickbus's does. */
 #include "job.h"
 
 enum { RING = 16 << 20, HEADER = 32 };
@@ -32,7 +33,9 @@ static inline void bus_send(const char *data) {
 
 static inline const char *bus_receive(void) {
     char *slot = next_slot(&in);
-    while (atomic_load_explicit(word(slot), memory_order_acquire) != in.count) {}
+    while (atomic_load_explicit(word(slot), memory_order_acquire) != in.count)
+        if (job.flood)
+            for (uint64_t end = ticks() + 8000; ticks() < end;) {}
     return slot + HEADER;
 }
 

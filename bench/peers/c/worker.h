@@ -4,17 +4,6 @@
  *
  * Arguments: lead|follow MODE SIZE CPU INTERVAL DIR */
 
-static inline uint64_t ticks(void) {
-#ifdef __x86_64__
-    __builtin_ia32_lfence();
-    return __builtin_ia32_rdtsc();
-#else
-    struct timespec t;
-    clock_gettime(CLOCK_REALTIME, &t);
-    return (uint64_t)t.tv_sec * 1000000000u + (uint64_t)t.tv_nsec;
-#endif
-}
-
 #define LAST UINT64_MAX
 enum { MAX_SAMPLES = 1 << 21, BURST = 256 };
 
@@ -117,6 +106,7 @@ int main(int argc, char **argv) {
     int cpu = atoi(argv[4]);
     job.lead = !strcmp(argv[1], "lead");
     job.both_ways = !strcmp(mode, "roundtrip");
+    job.flood = !strcmp(mode, "throughput");
     job.size = strtoul(argv[3], NULL, 10);
     job.interval = strtoull(argv[5], NULL, 10);
     job.dir = argv[6];
@@ -134,7 +124,7 @@ int main(int argc, char **argv) {
         for (warm += ticks(); ticks() < warm;) {}
         memset(&outcome, 0, sizeof outcome);
         if (job.both_ways) job.lead ? ping(length) : echo();
-        else if (!strcmp(mode, "throughput")) job.lead ? flood(length) : count();
+        else if (job.flood) job.lead ? flood(length) : count();
         else job.lead ? offer(length) : time_arrivals();
         printf("{\"messages\":%" PRIu64 ",\"ticks\":%" PRIu64 ",\"samples\":%zu}\n", outcome.messages, outcome.ticks, outcome.samples);
         fwrite(samples, sizeof *samples, outcome.samples, stdout);
