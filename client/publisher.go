@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,8 +29,7 @@ type Publisher struct {
 
 	mu       sync.Mutex // used only if locked
 	claimant *Topic
-	topics   []*Topic // by id
-	byName   map[string]*Topic
+	topics   topicSet
 	ticket   uint64 // of the last send
 	warnedAt time.Time
 	freed    bool
@@ -41,7 +41,7 @@ func (b *Bus) Publisher(ctx context.Context, feed string, options ...PublisherOp
 	if err := message.CheckName("feed", feed); err != nil {
 		return nil, err
 	}
-	p := &Publisher{bus: b, feed: feed, source: Source(wire.RandomID()), byName: map[string]*Topic{}}
+	p := &Publisher{bus: b, feed: feed, source: Source(wire.RandomID()), topics: newTopicSet()}
 	for _, option := range options {
 		option(&p.publisherConfig)
 	}
@@ -99,17 +99,19 @@ func (p *Publisher) Topic(name string) (*Topic, error) {
 		return nil, err
 	}
 	defer p.unlock()
-	if t := p.byName[name]; t != nil {
+	t, key := p.topics.find(name)
+	if t != nil {
 		return t, nil
 	}
 	if err := message.CheckName("topic", name); err != nil {
 		return nil, fmt.Errorf("feed %q: %w", p.feed, err)
 	}
-	t := &Topic{pub: p, name: name}
+	t = p.topics.next()
+	t.pub, t.name = p, strings.Clone(name) // it may be a slice of something large
 	if err := p.ring.AddTopic(&t.state, name); err != nil {
 		return nil, p.explain(err, t, 0)
 	}
-	p.topics, p.byName[name] = append(p.topics, t), t
+	p.topics.add(key)
 	return t, nil
 }
 
@@ -231,10 +233,10 @@ func (p *Publisher) leave(err error, t *Topic, size int) error {
 	var needy []*Topic
 	for err == nil && p.claimant == nil && p.ring.NeedsImages() {
 		r := p.ring.TakeImageRequest()
-		needy = append(needy, p.topics[r.Topic])
+		needy = append(needy, p.topics.at(r.Topic))
 		if r.Cause != nil && time.Since(p.warnedAt) > time.Second {
 			p.warnedAt = time.Now()
-			p.bus.log.Warn("joiners get no-image until this topic's next image", "cause", p.explain(r.Cause, p.topics[r.Topic], 0))
+			p.bus.log.Warn("joiners get no-image until this topic's next image", "cause", p.explain(r.Cause, p.topics.at(r.Topic), 0))
 		}
 	}
 	p.unlock()

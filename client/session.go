@@ -136,7 +136,7 @@ func (s *Session) run(ctx context.Context) error {
 			}
 		}
 		if n := s.read(s.idle.spins(len(s.reading))); n > 0 {
-			s.idle.worked(n)
+			s.idle.worked(n, s.bytesRead())
 		} else {
 			s.rest()
 		}
@@ -174,6 +174,14 @@ func (s *Session) read(spins int) (n int) {
 		}
 	}
 	return n
+}
+
+// bytesRead sums the sources' positions. Only its changes mean anything.
+func (s *Session) bytesRead() (sum uint64) {
+	for _, src := range s.reading {
+		sum += src.Pos()
+	}
+	return sum
 }
 
 func (s *Session) enter() error {

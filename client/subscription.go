@@ -169,7 +169,12 @@ func (sub *Subscription) fetchLastValues(ctx context.Context) error {
 		}
 		get.After = page.Next
 	}
-	sub.tell(func() { sub.lastValues, sub.fetches = values, sub.fetches-1 })
+	sub.tell(func() {
+		sub.lastValues, sub.fetches = values, sub.fetches-1
+		if names, _ := sub.subscriber.Patterns.Names(); len(values)+len(names)+sub.fetches == 0 {
+			sub.subscriber.Collecting = false // there is nothing for a live source to claim
+		}
+	})
 	return nil
 }
 

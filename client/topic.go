@@ -50,7 +50,7 @@ func (p ringOwner) Publish(state *ringbuf.Topic, kind ringbuf.Kind, at int64, da
 		err = badKind(Kind(kind))
 	}
 	if err != nil {
-		return p.leave(err, p.topics[state.ID()], len(data))
+		return p.leave(err, p.topics.at(state.ID()), len(data))
 	}
 	return p.leave(nil, nil, 0)
 }

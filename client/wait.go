@@ -64,6 +64,7 @@ const (
 	// floodTime, a reader that has caught up stands back for floodPause; and
 	// for longer in a torrent.
 	floodMessages = 256
+	floodBytes    = 256 // count as a message
 	floodTime     = 64 * time.Microsecond
 	floodPause    = 3 * time.Microsecond
 	torrentTime   = 16 * time.Microsecond
@@ -85,6 +86,7 @@ type idler struct {
 
 	pause       time.Duration // 0 outside a flood
 	messages    int           // since windowStart
+	pos         uint64
 	windowStart time.Duration
 }
 
@@ -105,9 +107,9 @@ func (i *idler) spins(sources int) int {
 	return 0
 }
 
-func (i *idler) worked(n int) {
-	i.looks = 0
-	if i.messages += n; i.messages >= floodMessages {
+func (i *idler) worked(n int, pos uint64) {
+	i.messages += max(n, int(min((pos-i.pos)/floodBytes, floodMessages)))
+	if i.looks, i.pos = 0, pos; i.messages >= floodMessages {
 		now := clock()
 		switch took := (now - i.windowStart) * floodMessages / time.Duration(i.messages); {
 		case took < torrentTime:

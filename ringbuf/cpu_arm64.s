@@ -1,31 +1,27 @@
 #include "textflag.h"
 
-TEXT ·prefetchWrite(SB), NOSPLIT, $0-8
+TEXT ·prefetchWrite(SB), NOSPLIT, $0-16
 	MOVD p+0(FP), R0
-	PRFM (R0), PSTL1KEEP
-	PRFM 64(R0), PSTL1KEEP
-	RET
-
-TEXT ·prefetchRun(SB), NOSPLIT, $0-8
-	MOVD p+0(FP), R0
-	ADD  $640, R0, R1
+	MOVD size+8(FP), R1
 
 loop:
 	PRFM (R0), PSTL1KEEP
-	ADD  $64, R0
-	CMP  R1, R0
-	BLO  loop
+	PRFM 64(R0), PSTL1KEEP
+	ADD  $128, R0
+	SUBS $128, R1
+	BGT  loop
 	RET
 
-TEXT ·prefetchRunToRead(SB), NOSPLIT, $0-8
+TEXT ·prefetchRead(SB), NOSPLIT, $0-16
 	MOVD p+0(FP), R0
-	ADD  $640, R0, R1
+	MOVD size+8(FP), R1
 
 loop:
 	PRFM (R0), PLDL1KEEP
-	ADD  $64, R0
-	CMP  R1, R0
-	BLO  loop
+	PRFM 64(R0), PLDL1KEEP
+	ADD  $128, R0
+	SUBS $128, R1
+	BGT  loop
 	RET
 
 // YIELD does nothing on most cores; ISB takes about as long as amd64's PAUSE.

@@ -43,22 +43,16 @@ func (m memory) load32(offset int) uint32 { return atomic.LoadUint32(m.u32(offse
 func (m memory) store(offset int, v uint64)   { atomic.StoreUint64(m.u64(offset), v) }
 func (m memory) store32(offset int, v uint32) { atomic.StoreUint32(m.u32(offset), v) }
 
-// prefetchWrite asks for two consecutive cache lines, in a writable state.
+// prefetchWrite asks for the cache lines of size bytes, two at a time, in a
+// writable state.
 //
 //go:noescape
-func prefetchWrite(p unsafe.Pointer)
+func prefetchWrite(p unsafe.Pointer, size int)
 
-// prefetchRun does the same for prefetchSpan bytes.
+// prefetchRead asks for them to read.
 //
 //go:noescape
-func prefetchRun(p unsafe.Pointer)
-
-// prefetchRunToRead asks for prefetchSpan bytes, to read.
-//
-//go:noescape
-func prefetchRunToRead(p unsafe.Pointer)
-
-const prefetchSpan = 640
+func prefetchRead(p unsafe.Pointer, size int)
 
 // Pause tells the CPU that its caller is spinning.
 func Pause()

@@ -113,12 +113,13 @@ func (r *Reader) Take(h Header) (data []byte, time int64, seq uint64) {
 // lines that it has yet to fill would be taken from it. Finding out how far it is
 // takes one too, so that is done only if recheck is set.
 func (r *Reader) Prefetch(recheck bool) {
+	const prefetchSpan = 640                              // what eight messages of 64 bytes take
 	const clearance = (prefetchAhead + prefetchSpan) / 64 // in messages
 	if recheck && r.newest < r.seq+clearance {
 		r.newest = r.Seq()
 	}
 	if ahead := r.offset + prefetchAhead; r.newest >= r.seq+clearance && ahead+prefetchSpan <= r.limit {
-		prefetchRunToRead(r.segment.at(ahead).base)
+		prefetchRead(r.segment.at(ahead).base, prefetchSpan)
 	}
 }
 

@@ -133,7 +133,8 @@ func (tb *table) advance() {
 		return
 	}
 	for i := tb.fetched; i != tb.end; i++ {
-		prefetchWrite(tb.block(tb.queue[i%tableQueue].topic.block).base)
+		t := tb.queue[i%tableQueue].topic
+		prefetchWrite(tb.block(t.block).base, min(blockHeader+int(t.imageSize), 1024))
 	}
 	tb.applyTo(tb.fetched)
 	tb.fetched = tb.end

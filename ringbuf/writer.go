@@ -19,9 +19,10 @@ type Writer struct {
 	header   memory
 	bell     Bell
 
-	cleared int    // the bytes from the tail to here are 0; at least a header's worth
-	origin  uint64 // position of the segment's first byte
-	fences  int    // commits still to be fenced
+	cleared    int // the bytes from the tail to here are 0; at least a header's worth
+	prefetched int
+	origin     uint64 // position of the segment's first byte
+	fences     int    // commits still to be fenced
 
 	batching bool
 	held     int    // offset of a batch's first record, or 0
@@ -72,6 +73,7 @@ const (
 	// choresEvery is in bytes of the ring.
 	choresEvery   = 512
 	prefetchAhead = 1024
+	maxStride     = 4096
 )
 
 // NewWriter sets up a lane in zeroed memory. Folder may be nil.
@@ -248,18 +250,23 @@ func (w *Writer) afterCommit() {
 // can get to it. Clearing well ahead keeps that cache line out of the commit.
 func (w *Writer) chores() {
 	end := w.layout.SegmentSize
+	// The ring is prefetched as far ahead as it has moved since last time, so a
+	// run of large messages gets more. Those clear their own next header.
+	stride := min(w.tail+choresEvery-w.choresAt, maxStride)
 	w.choresAt = w.tail + choresEvery
-	if to := min(alignUp(w.tail+2*choresEvery, 64), end); to > w.cleared && !w.claiming {
+	if to := min(alignUp(w.tail+2*choresEvery, 64), end); to > w.cleared && !w.claiming && stride < 2*choresEvery {
 		clear(w.segment.bytes(w.cleared, to-w.cleared))
 		w.cleared = to
 	}
-	if ahead := w.cleared + prefetchAhead; ahead+prefetchSpan <= end {
-		prefetchRun(w.segment.at(ahead).base)
+	from := max(w.prefetched, w.tail)
+	if to := min(w.tail+prefetchAhead+2*stride, end); to > from {
+		w.prefetched = from + alignUp(to-from, 128)
+		prefetchWrite(w.segment.at(from).base, to-from)
 	}
 	if w.table.end-w.table.first > tableQueue/2 {
 		w.releaseBatch()
 	}
-	if w.held == 0 {
+	if w.held == 0 && w.table.first != w.table.end {
 		w.table.advance()
 	}
 }

@@ -98,6 +98,9 @@ func Follow(m *Mapping, how Following) (*Follower, error) {
 // Source returns the lane's source.
 func (f *Follower) Source() message.Source { return f.blank.Source }
 
+// Pos returns the bytes of ring that the follower has passed.
+func (f *Follower) Pos() uint64 { return f.reader.Pos() }
+
 // LetGo stops a lossless writer from waiting for this follower. Any goroutine
 // may call it before Close.
 func (f *Follower) LetGo() { f.slot.LetGo() }

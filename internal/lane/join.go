@@ -197,7 +197,10 @@ func (f *Follower) rematch(topic uint32) error {
 	if err != nil {
 		return err
 	}
-	j, rt := &f.join, f.routes.at(topic)
+	if int(topic) >= len(f.routes.all) {
+		f.routes.cover(max(f.Topics(), int(topic)+1))
+	}
+	j, rt := &f.join, &f.routes.all[topic]
 	if rt.nameSize == 0 {
 		f.routes.setName(rt, name)
 	}

@@ -51,12 +51,12 @@ type routes struct {
 	names strings.Builder
 }
 
-func (rs *routes) at(topic uint32) *route {
-	if missing := int(topic) + 1 - len(rs.all); missing > 0 {
-		rs.all = slices.Grow(rs.all, missing)[:topic+1]
-		rs.shortcuts = slices.Grow(rs.shortcuts, missing)[:topic+1]
+// cover makes room for a number of topics.
+func (rs *routes) cover(topics int) {
+	if missing := topics - len(rs.all); missing > 0 {
+		rs.all = slices.Grow(rs.all, missing)[:topics]
+		rs.shortcuts = slices.Grow(rs.shortcuts, missing)[:topics]
 	}
-	return &rs.all[topic]
 }
 
 func (rs *routes) name(rt *route) string {

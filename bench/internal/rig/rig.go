@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -56,6 +57,8 @@ func (r *Rig) Measure(parent context.Context, workloads []Workload, rounds int, 
 	defer cancel()
 	watchdog := time.AfterFunc(runTimeout, cancel)
 	defer watchdog.Stop()
+	// This process must be still during a run, so it collects garbage between them.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	var teams []*team
 	defer func() {
 		if err != nil {
@@ -85,6 +88,7 @@ func (r *Rig) Measure(parent context.Context, workloads []Workload, rounds int, 
 			(common || slices.ContainsFunc(results, func(r *Result) bool { return r.ByClass[Any] != nil }))
 	}
 	for round := 0; round <= rounds || round <= rounds+extraRounds && !enough(); round++ {
+		runtime.GC()
 		for i, t := range teams {
 			watchdog.Reset(runTimeout + length)
 			run, err := r.runOnce(t, length)

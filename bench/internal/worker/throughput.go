@@ -61,10 +61,15 @@ func (w *worker) sendBurst(out *feed, first uint64) (err error) {
 
 // sendRange is send for each of several numbers, without a call for each.
 func (f *feed) sendRange(n, end uint64) (err error) {
-	for body := f.body; n < end && err == nil; n++ {
+	body, topics, turn, kind := f.body, f.topics, f.turn, f.kind
+	for ; n < end && err == nil; n++ {
+		if turn++; turn == len(topics) {
+			turn = 0
+		}
 		rig.Stamp(body, n)
-		err = f.next().Publish(f.kind, int64(n), body)
+		err = topics[turn].Publish(kind, int64(n), body)
 	}
+	f.turn = turn
 	return err
 }
 
