@@ -67,8 +67,8 @@ const (
 	floodBytes    = 256 // count as a message
 	floodTime     = 64 * time.Microsecond
 	floodPause    = 3 * time.Microsecond
-	torrentTime   = 16 * time.Microsecond
-	torrentPause  = 8 * time.Microsecond
+	torrentTime   = 26 * time.Microsecond
+	torrentPause  = 10 * time.Microsecond
 
 	// firstSleep is how soon a sleeper looks again if the writer may have missed
 	// its request. A store takes far less to become visible.

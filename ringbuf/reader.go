@@ -92,6 +92,19 @@ func (h Header) size() int { return int(uint32(h) >> 4) }
 // Look returns the next record's header, or 0 if there is none yet.
 func (r *Reader) Look() Header { return Header(r.segment.load(r.offset)) }
 
+// Spin is Look, tried again up to count times. It watches the cache line after the
+// header's too, so that both halves of a message cross from the writer together
+// and not one after the other.
+func (r *Reader) Spin(count int) Header {
+	header, second := r.segment.u64(r.offset), r.segment.u64(min(r.offset+64, r.limit))
+	h := atomic.LoadUint64(header)
+	for ; h == 0 && count > 0; count-- {
+		atomic.LoadUint64(second)
+		h = atomic.LoadUint64(header)
+	}
+	return Header(h)
+}
+
 // Fits reports whether the record lies within the pinned segment.
 func (r *Reader) Fits(h Header) bool { return r.offset+recordHeader+h.size() <= r.limit }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/tickbus/tickbus/bench/internal/rig"
 	"github.com/tickbus/tickbus/bench/internal/worker"
@@ -69,6 +70,9 @@ func (r *report) judge() (verdicts []verdict) {
 	}
 	if images := r.find(worker.ThroughputGroup, worker.Images); images != nil {
 		add("allocations a message", rig.Any, images.AllocsPerMessage(), atMost, 0)
+		// Whole numbers: a fault in the ring would be 4,096 a lap, and Go's runtime has a few of its own.
+		laps := float64(images.Messages) * (16 + 64) / (16 << 20)
+		add("page faults a lap of the ring", rig.Any, math.Floor(float64(images.Faults)/laps), atMost, 0)
 	}
 	return verdicts
 }

@@ -153,10 +153,7 @@ func (f *Follower) pollUnsettled() int {
 
 func (f *Follower) readRing(spins int) (n int) {
 	r := &f.reader
-	h := r.Look()
-	for ; h == 0 && spins > 0; spins-- {
-		h = r.Look()
-	}
+	h := r.Spin(spins)
 	// The interrupt is loaded after the commit word, so a record published after
 	// Subscribe returned is never handled before that subscription is in place.
 	for ; h != 0 && n < PollBatch; h, n = r.Look(), n+1 {
