@@ -257,16 +257,16 @@ func (p *Publisher) explain(err error, t *Topic, size int) error {
 		return err // expected, and retried in a loop, so it must not allocate
 	}
 	layout := p.ring.Layout()
-	switch {
-	case err == ringbuf.ErrTooLarge:
+	switch err {
+	case ringbuf.ErrTooLarge:
 		err = message.Errorf(ErrLimit, "a message of %s is over the limit of %s; raise it with --max-message (client.MaxMessage)", message.Bytes(size), message.Bytes(layout.MaxMessage))
-	case err == ringbuf.ErrTableFull:
+	case ringbuf.ErrTableFull:
 		err = message.Errorf(ErrLimit, "the image table has reached its limit of %s; raise it with --table-size (client.TableSize)", message.Bytes(layout.TableSize))
-	case err == ringbuf.ErrTooManyTopics:
+	case ringbuf.ErrTooManyTopics:
 		err = message.Errorf(ErrLimit, "the publisher has reached its limit of %d topics; raise it with --max-topics (client.MaxTopics)", layout.MaxTopics)
-	case err == ringbuf.ErrClaim:
+	case ringbuf.ErrClaim:
 		err = message.Errorf(ErrInvalid, "%v", err)
-	case err == lane.ErrEnded:
+	case lane.ErrEnded:
 		err = fmt.Errorf("the publisher is %w", ErrClosed)
 	}
 	if t != nil {

@@ -182,7 +182,7 @@ func (r *Reader) copyEntry(topic uint32, s *State) error {
 		return ErrBusy
 	}
 	s.Pos, s.condition = mark&^15, c
-	if hasImage && !(whole && s.parse(topic, r.copied, int(uint32(sizes)))) {
+	if hasImage && (!whole || !s.parse(topic, r.copied, int(uint32(sizes)))) {
 		return corrupt("topic %d has a block whose sizes do not add up", topic)
 	}
 	return nil
