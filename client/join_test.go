@@ -281,3 +281,48 @@ func TestOtherSubscriptionsComingAndGoingDelayNeitherSyncedNorStale(t *testing.T
 	churnUntil("4999 is stale ended")
 	in.expect("4999 image #5000  (snapshot)", "synced", "4999 is stale ended")
 }
+
+func TestALapAfterTheDictionaryGrewDuringAJoinStillHeals(t *testing.T) {
+	w := newWorld(t)
+	p := w.publisher(client.RingSize(128 << 10))
+	in := w.subscribe("X")
+	grow := func(from, to int) {
+		for i := from; i < to; i++ {
+			p.put(client.Image, fmt.Sprint(i), "")
+		}
+	}
+	p.put(client.Image, "X", "old")
+	grow(0, 300)
+	in.take(2)
+	w.subscribeIn(in.session, "B")
+	_, err := in.session.Poll() // half a walk
+	must(t, err)
+	grow(300, 1300)
+	w.subscribeIn(in.session, "C").take(2)
+	p.put(client.Image, "X", "new")
+	p.lap()
+	in.expect("gap 201", "X image #1302 new (snapshot)", "synced")
+	p.put(client.Delta, "X", "live")
+	in.expect("X delta #1503 live")
+}
+
+func TestASecondLapDuringAHealRepeatsNoSnapshot(t *testing.T) {
+	w := newWorld(t)
+	p := w.publisher()
+	p.put(client.Image, "X", "old")
+	for i := range 2000 {
+		p.topic(fmt.Sprint(i))
+	}
+	in := w.subscribe("X")
+	in.take(2)
+	pollUntil := func(count int) {
+		w.until("it has the messages", func() bool { _, err := in.session.Poll(); return err != nil || len(in.lines) >= count })
+	}
+	p.lap()
+	pollUntil(1)
+	p.put(client.Delta, "X", "one")
+	p.put(client.Delta, "X", "two")
+	pollUntil(3)
+	p.lap()
+	in.expect("gap 200", "X delta #202 one", "X delta #203 two", "gap 200", "synced")
+}

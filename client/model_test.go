@@ -131,7 +131,7 @@ func TestSubscribersEndWithThePublishersStateHoweverTheyAreScheduled(t *testing.
 		t.Repeat(map[string]func(*rapid.T){
 			"publish": func(t *rapid.T) {
 				rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-				topics := rapid.SampledFrom([]int{2, 20, 700}).Draw(t, "topics")
+				topics := rapid.SampledFrom([]int{2, 20, 700, 5000}).Draw(t, "topics")
 				for range rapid.SampledFrom([]int{1, 5, 50, 800}).Draw(t, "count") {
 					topic := fmt.Sprint(rng.IntN(topics))
 					if pub.publish(topic, client.Image+client.Kind(rng.IntN(3)), rng.IntN(100)); rng.IntN(40) == 0 {

@@ -30,7 +30,6 @@ type Publisher struct {
 	mu       sync.Mutex // used only if locked
 	claimant *Topic
 	topics   topicSet
-	ticket   uint64 // of the last send
 	warnedAt time.Time
 	freed    bool
 }

@@ -2,10 +2,10 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/tickbus/tickbus/internal/lane"
-	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
@@ -22,14 +22,28 @@ func (b *Bus) Send(ctx context.Context, client, feed, topic string, kind Kind, d
 
 // Send is Bus.Send from this publisher: the client gets the message after all that
 // was published before the call, and before all that is published after it.
+// If it is lapped, it heals to the published state, or to NoImage if a send that it
+// lost is newer than that.
 func (t *Topic) Send(ctx context.Context, client string, kind Kind, data []byte) error {
 	p := t.pub
 	return p.do(t, len(data), func() error {
-		p.ticket = max(p.ticket+1, p.ring.Pos())
-		sent, err := p.bus.send(ctx, client, p.feed, wire.Parcel{Topic: t.name, Kind: kind, Source: p.source, Ticket: p.ticket, Data: data})
+		// Making room first settles where the marker goes, and that it can.
+		if _, err := p.ring.Claim(lane.MarkerSize); err != nil {
+			return err
+		}
+		p.ring.Abandon()
+		ticket := p.ring.Pos()
+		mark := func(kind Kind, address uint64) error {
+			marker, body := lane.Marker(kind, address, ticket)
+			return p.ring.Publish(&t.state, marker, 0, body)
+		}
+		sent, err := p.bus.send(ctx, client, p.feed, wire.Parcel{Topic: t.name, Kind: kind, Source: p.source, Ticket: ticket, Data: data})
+		if errors.Is(err, ErrInterrupted) || err != nil && ctx.Err() != nil {
+			// It may have gone, so a marker for nobody uses its ticket up.
+			return errors.Join(err, mark(Event, 0))
+		}
 		for i := 0; err == nil && i < len(sent.Watches); i++ {
-			marker, body := lane.Marker(kind, sent.Watches[i], p.ticket)
-			err = p.ring.Publish(&t.state, marker, 0, body)
+			err = mark(kind, sent.Watches[i])
 		}
 		return err
 	})
@@ -48,12 +62,14 @@ func (b *Bus) send(ctx context.Context, client, feed string, parcel wire.Parcel)
 func (w *watch) received(p *wire.Parcel) {
 	s, size := w.session, len(p.Data)+lane.SendOverhead
 	if s.sendBytes+size > lane.MaxSendBytes {
-		// A send with a marker becomes a gap there.
-		if p.Source == 0 {
-			if w.droppedSends++; w.droppedSends == 1 {
-				w.post(w.reportDroppedSends)
-			}
+		if w.lostSends == nil {
+			w.lostSends = map[Source]*lane.LostSends{}
+			w.post(w.reportLostSends)
 		}
+		if w.lostSends[p.Source] == nil {
+			w.lostSends[p.Source] = &lane.LostSends{}
+		}
+		w.lostSends[p.Source].Add(p.Ticket, p.Topic, p.Kind)
 		return
 	}
 	s.sendBytes += size
@@ -73,12 +89,18 @@ func (w *watch) received(p *wire.Parcel) {
 	})
 }
 
-func (w *watch) reportDroppedSends() {
+func (w *watch) reportLostSends() {
 	b := w.session.bus
 	b.mu.Lock()
-	lost := w.droppedSends
-	w.droppedSends = 0
+	bySource := w.lostSends
+	w.lostSends = nil
 	b.mu.Unlock()
-	w.deliverToAll(&message.Message{Feed: w.feed, Kind: Gap, Lost: lost})
-	w.oweSyncedToAll()
+	for id, lost := range bySource {
+		if src := w.source(id); src != nil {
+			src.LoseSends(*lost)
+			continue
+		}
+		w.deliverToAll(&Message{Feed: w.feed, Kind: Gap, Source: id, Lost: lost.Count})
+		w.oweSyncedToAll()
+	}
 }

@@ -113,3 +113,39 @@ func TestALapCountsLostSendsAndNeverGoesBackToAnOlderImage(t *testing.T) {
 	p.lap()
 	in.expect("gap 202", "Tlost is no-image", "synced")
 }
+
+func TestASendLostForLackOfRoomIsCountedAlsoIfItsMarkerIsLapped(t *testing.T) {
+	w := newWorld(t)
+	p := w.publisher()
+	in := w.subscribe("X", client.Observer())
+	p.put(client.Image, "X", "old")
+	in.take(3)
+	for range 64 {
+		must(t, p.topic("X").Send(w.ctx, w.bus.ID(), client.Event, make([]byte, 1<<20-256)))
+	}
+	must(t, p.topic("X").Send(w.ctx, w.bus.ID(), client.Image, []byte("new")))
+	p.lap()
+	in.expect("gap 1", "gap 264", "X is no-image", "synced")
+}
+
+func TestSendsThatFailedHideNoLossAndSpoilNothing(t *testing.T) {
+	w := newWorld(t)
+	p := w.publisher()
+	in := w.subscribe("X")
+	x := p.topic("X")
+	p.put(client.Image, "X", "old")
+	in.take(3)
+	_, err := x.Claim(1)
+	must(t, err)
+	expectError(t, x.Send(w.ctx, w.bus.ID(), client.Image, nil), client.ErrInvalid, "claim")
+	x.Abandon()
+	p.lap()
+	in.expect("gap 200", "synced")
+
+	p.lap()
+	for range 40 {
+		expectError(t, x.Send(w.ctx, "nobody", client.Image, nil), client.ErrNoRecipient, "not connected")
+	}
+	must(t, x.Send(w.ctx, w.bus.ID(), client.Image, []byte("new")))
+	in.expect("gap 201", "X is no-image", "synced")
+}

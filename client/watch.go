@@ -2,9 +2,7 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 
@@ -28,9 +26,14 @@ type watch struct {
 	finished      []Source           // the latest, lest a new distributor offer them again
 	instance      uint64             // of the distributor that serial is from
 	serial        uint64
-	confirmed     bool             // a distributor has answered
-	refusals      map[Source]error // live sources that it cannot read
-	droppedSends  uint64
+	confirmed     bool               // a distributor has answered
+	refusals      map[Source]refusal // live sources that it cannot read
+	lostSends     map[Source]*lane.LostSends
+}
+
+type refusal struct {
+	cause  error
+	serial uint64
 }
 
 // maxFinished is as many sources as a feed can have at once.
@@ -43,7 +46,7 @@ func (s *Session) watch(feed string) *watch {
 		w = &watch{
 			id: wire.RandomID(), feed: feed, session: s,
 			subscriptions: map[uint64]*Subscription{}, patterns: map[string]bool{},
-			open: map[Source]*source{}, refusals: map[Source]error{},
+			open: map[Source]*source{}, refusals: map[Source]refusal{},
 		}
 		s.watches[feed], s.bus.watches[w.id] = w, w
 		w.post(func() { s.active = append(s.active, w) })
@@ -81,7 +84,10 @@ func (w *watch) confirm(ctx context.Context) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return errors.Join(slices.Collect(maps.Values(w.refusals))...)
+	for _, r := range w.refusals {
+		return r.cause
+	}
+	return nil
 }
 
 func (w *watch) reached(serial uint64) {
@@ -113,7 +119,10 @@ func (w *watch) restore() {
 		return // its first request is still open, and is repeated
 	}
 	b := w.session.bus
-	clear(w.refusals) // those that are still live will be offered again
+	for _, r := range w.refusals { // each will be offered again, or named as missed
+		w.serial = min(w.serial, r.serial-1)
+	}
+	clear(w.refusals)
 	b.restore("session", w.feed, w.wanted, w.registration)
 	for _, sub := range w.subscriptions {
 		if sub.announced {
@@ -138,7 +147,7 @@ func (b *Bus) takeOffer(offer *wire.Offer, files []*os.File) {
 	w.reached(offer.Serial)
 	switch {
 	case err != nil:
-		w.refused(offer.Source, err)
+		w.refused(offer, err)
 	case !w.wanted() || w.open[offer.Source] != nil || slices.Contains(w.finished, offer.Source):
 		src.Close()
 	default:
@@ -157,11 +166,15 @@ func (b *Bus) takeOffer(offer *wire.Offer, files []*os.File) {
 
 // refused tells the session, once, of a source that it cannot read. The
 // distributor offers it again every second.
-func (w *watch) refused(id Source, cause error) {
-	s, told := w.session, w.refusals[id] != nil
-	w.refusals[id] = fmt.Errorf("source %v: %w", id, cause)
-	s.bus.post(&wire.Finish{Watch: w.id, Source: id, Failed: true})
-	if err := fmt.Errorf("feed %q, %w", w.feed, w.refusals[id]); w.confirmed && !told {
+func (w *watch) refused(offer *wire.Offer, cause error) {
+	s := w.session
+	_, told := w.refusals[offer.Source]
+	cause = fmt.Errorf("source %v: %w", offer.Source, cause)
+	w.refusals[offer.Source] = refusal{cause, offer.Serial}
+	if offer.Refusal.Code == 0 {
+		s.bus.post(&wire.Finish{Watch: w.id, Source: offer.Source, Failed: true})
+	}
+	if err := fmt.Errorf("feed %q, %w", w.feed, cause); w.confirmed && !told {
 		w.post(func() { s.failures = append(s.failures, err) })
 	}
 }

@@ -186,3 +186,20 @@ func TestConcurrentReadersSeeWholeMessagesAndCountTheRest(t *testing.T) {
 }
 
 func bodyOf(seq uint64) []byte { return bytes.Repeat([]byte{byte(seq)}, int(seq%251)) }
+
+func TestNoCommitIsUnfencedWhileTheLaneSaysThatAllAre(t *testing.T) {
+	layout := smallLayout()
+	layout.Lossless = true
+	f := newFixture(t, layout, nil, 1)
+	f.reader(t, 0, true)
+	for range 9 {
+		must(t, f.topics[0].Publish(Event, 0, make([]byte, 1000)))
+	}
+	f.DataBell().Arm()
+	must(t, f.topics[0].Publish(Event, 0, nil))
+	f.Begin()
+	must(t, f.topics[0].Publish(Event, 0, nil))
+	if err := f.topics[0].Publish(Event, 0, make([]byte, 1024)); !errors.Is(err, errNoRoom) || !f.Fenced() || f.plainEnd != 0 {
+		t.Errorf("got %v, with fenced %v and the plain path open to %d", err, f.Fenced(), f.plainEnd)
+	}
+}

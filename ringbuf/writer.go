@@ -327,7 +327,7 @@ func (w *Writer) wake() {
 func (w *Writer) releaseBatch() {
 	if w.held != 0 {
 		w.release(w.held, w.heldWord)
-		w.held = 0
+		w.held, w.plainEnd = 0, 0
 	}
 }
 

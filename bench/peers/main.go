@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -96,8 +97,12 @@ func run() error {
 		}
 		fmt.Println(rig.Table(g.Title, all.Groups[g.Name]))
 	}
-	all.Targets = all.judge()
+	var unjudged []string
+	all.Targets, unjudged = all.judge()
 	fmt.Println(verdictTable(all.Targets))
+	if len(unjudged) > 0 && *only == "" {
+		fmt.Printf("Not measured in the near class: %s.\n", strings.Join(unjudged, "; "))
+	}
 	return all.write(*out)
 }
 

@@ -26,35 +26,38 @@ func startNATS() (rig.Contender, func(), error) {
 	return rig.Contender{Command: rig.GoWorker(natsWorkerArg), Address: s.ClientURL(), Unpinned: true}, s.Shutdown, nil
 }
 
-// natsPeer publishes on one subject and receives on another.
+// natsPeer publishes on one subject, and handles another in a callback.
 type natsPeer struct {
 	rig.Job
 	conn *nats.Conn
-	in   *nats.Subscription
 	out  string
 	body []byte
+	// runs hands a run to the callback, and done hands it back.
+	runs chan *rig.Run
+	done chan error
+
+	run         *rig.Run
+	start, sent uint64
 }
 
 func natsWorker(encoded string) (err error) {
-	var p natsPeer
+	p := &natsPeer{runs: make(chan *rig.Run, 1), done: make(chan error, 1)}
 	if err := json.Unmarshal([]byte(encoded), &p.Job); err != nil {
 		return err
 	}
-	if p.conn, err = nats.Connect(p.Address, nats.SyncQueueLen(1<<20)); err != nil {
+	if p.conn, err = nats.Connect(p.Address); err != nil {
 		return err
 	}
 	subject := func(leaders bool) string { return fmt.Sprint(filepath.Base(p.Dir), ".", leaders) }
 	p.out, p.body = subject(p.Lead), make([]byte, p.Size)
-	if p.in, err = p.conn.SubscribeSync(subject(!p.Lead)); err != nil {
+	in, err := p.conn.Subscribe(subject(!p.Lead), p.receive)
+	if err != nil {
 		return err
 	}
-	if err := errors.Join(p.in.SetPendingLimits(-1, -1), p.conn.Flush()); err != nil {
+	if err := errors.Join(in.SetPendingLimits(-1, -1), p.conn.Flush()); err != nil {
 		return err
 	}
-	if p.Lead {
-		return rig.Serve(p.Job, p.lead)
-	}
-	return rig.Serve(p.Job, p.follow)
+	return rig.Serve(p.Job, p.serve)
 }
 
 func (p *natsPeer) send(n uint64) error {
@@ -62,49 +65,52 @@ func (p *natsPeer) send(n uint64) error {
 	return p.conn.Publish(p.out, p.body)
 }
 
-func (p *natsPeer) receive() (uint64, error) {
-	m, err := p.in.NextMsg(time.Minute)
-	if err != nil {
-		return 0, err
-	}
-	n, whole := rig.Check(m.Data)
-	if !whole {
-		return 0, errors.New("a message is torn")
-	}
-	return n, nil
-}
-
-func (p *natsPeer) lead(r *rig.Run) (err error) {
-	if p.Mode == rig.OneWay {
+func (p *natsPeer) serve(r *rig.Run) (err error) {
+	switch {
+	case p.Lead && p.Mode == rig.OneWay:
 		return errors.Join(r.Offer(p.Interval, p.send), p.send(rig.Last))
-	}
-	for n, end := uint64(1), rig.Ticks()+r.Length; err == nil && rig.Ticks() < end; n++ {
-		start := rig.Ticks()
-		if err = p.send(n); err == nil && p.Mode == rig.RoundTrip {
-			_, err = p.receive()
-			r.Sample(rig.Ticks() - start)
+	case p.Lead && p.Mode == rig.Throughput:
+		for n, end := uint64(1), rig.Ticks()+r.Length; err == nil && (n%256 != 0 || rig.Ticks() < end); n++ {
+			err = p.send(n)
 		}
+		return errors.Join(err, p.send(rig.Last))
+	case p.Lead:
+		p.sent = rig.Ticks()
+		err = p.send(1)
 	}
-	return errors.Join(err, p.send(rig.Last))
+	if p.runs <- r; err != nil {
+		return err
+	}
+	return <-p.done
 }
 
-func (p *natsPeer) follow(r *rig.Run) error {
-	for start := uint64(0); ; r.Messages++ {
-		n, err := p.receive()
-		switch {
-		case err != nil || n == rig.Last:
-			r.Ticks = rig.Ticks() - start
-			return err
-		case p.Mode == rig.OneWay:
-			r.Sample(rig.Ticks() - n)
-		case n != r.Messages+1:
-			return errors.New("a message is missing")
-		case p.Mode == rig.RoundTrip:
-			if err := p.send(n); err != nil {
-				return err
-			}
-		case n == 1:
-			start = rig.Ticks()
-		}
+func (p *natsPeer) receive(m *nats.Msg) {
+	if p.run == nil {
+		p.run, p.start = <-p.runs, rig.Ticks()
 	}
+	r := p.run
+	n, whole := rig.Check(m.Data)
+	var err error
+	switch {
+	case !whole || n != rig.Last && p.Mode != rig.OneWay && n != r.Messages+1:
+		err = errors.New("a message is torn or missing")
+	case p.Mode == rig.RoundTrip && !p.Lead:
+		err = p.conn.Publish(p.out, m.Data)
+	case n == rig.Last:
+	case p.Mode == rig.OneWay:
+		r.Sample(rig.Ticks() - n)
+	case p.Mode == rig.RoundTrip:
+		next, now := n+1, rig.Ticks()
+		if r.Sample(now - p.sent); now > p.start+r.Length {
+			next = rig.Last
+		}
+		p.sent = rig.Ticks()
+		err = p.send(next)
+	}
+	if err != nil || n == rig.Last {
+		r.Ticks, p.run = rig.Ticks()-p.start, nil
+		p.done <- err
+		return
+	}
+	r.Messages++
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/tickbus/tickbus/bench/internal/rig"
 	"github.com/tickbus/tickbus/bench/internal/worker"
@@ -22,16 +21,18 @@ const (
 	atMost  = false
 	atLeast = true
 
-	manyTopics = worker.Images + ", 500000 topics"
-	events     = "tickbus, events"
+	manyTopics   = worker.Images + ", 500000 topics"
+	manyAtRandom = manyTopics + " at random"
+	events       = "tickbus, events"
 )
 
 func p50(f *rig.Figures) float64  { return f.P50.Median }
 func p99(f *rig.Figures) float64  { return f.P99.Median }
 func rate(f *rig.Figures) float64 { return f.Rate.Median }
 
-// judge returns a verdict for each target whose workloads were run.
-func (r *report) judge() (verdicts []verdict) {
+// judge returns a verdict for each target whose workloads were run, and names the
+// ratios that had no runs in the class that binds.
+func (r *report) judge() (verdicts []verdict, unjudged []string) {
 	add := func(measure string, class rig.Class, value float64, least bool, bound float64) {
 		verdicts = append(verdicts, verdict{measure, class, value, bound, least, value == bound || value > bound == least})
 	}
@@ -45,13 +46,18 @@ func (r *report) judge() (verdicts []verdict) {
 		{"round trip p99, 64 B, × bare ring", worker.RoundTripGroup, worker.Images, cRing, p99, atMost, 1.3},
 		{"round trip p50, 40 B, × bare ring", "quote", worker.Images, cRing, p50, atMost, 1},
 		{"round trip p50, 500,000 topics, × 1,000", worker.RoundTripGroup, manyTopics, worker.Images, p50, atMost, 1.15},
+		{"the same, ticking at random", worker.RoundTripGroup, manyAtRandom, worker.Images, p50, atMost, 1.15},
 		{"round trip p50, asleep, × bare futex", "asleep", worker.Images, futex, p50, atMost, 1.2},
 		{"events a second, × iceoryx", worker.ThroughputGroup, events, iceoryx, rate, atLeast, 75},
 		{"images a second, × iceoryx", worker.ThroughputGroup, worker.Images, iceoryx, rate, atLeast, 45},
 		{"images a second, 500,000 topics, × iceoryx", worker.ThroughputGroup, manyTopics, iceoryx, rate, atLeast, 15},
+		{"the same, ticking at random", worker.ThroughputGroup, manyAtRandom, iceoryx, rate, atLeast, 15},
 		{"rate with 64 stopped readers, × none", "stopped", "64 stopped readers", "no readers", rate, atLeast, 0.9},
 	} {
 		own, yardstick := r.find(t.group, t.name), r.find(t.group, t.yardstick)
+		if own == nil || yardstick == nil || own.In(rig.Near) == nil || yardstick.In(rig.Near) == nil {
+			unjudged = append(unjudged, t.measure)
+		}
 		for _, class := range rig.Classes {
 			if own != nil && yardstick != nil && own.ByClass[class] != nil && yardstick.ByClass[class] != nil {
 				add(t.measure, class, t.figure(own.ByClass[class])/t.figure(yardstick.ByClass[class]), t.least, t.bound)
@@ -60,6 +66,7 @@ func (r *report) judge() (verdicts []verdict) {
 	}
 	for _, join := range r.Groups["join"] {
 		add("slowest join of 500,000 topics, s", rig.Any, join.At(100)/1e9, atMost, 0.5)
+		add("load during the join, M/s", rig.Any, join.LoadRate/1e6, atLeast, 1.98)
 	}
 	for _, idle := range r.Groups["idle"] {
 		add("idle distributor, % of a core", rig.Any, 100*idle.LeaderCPU, atMost, 1)
@@ -70,11 +77,11 @@ func (r *report) judge() (verdicts []verdict) {
 	}
 	if images := r.find(worker.ThroughputGroup, worker.Images); images != nil {
 		add("allocations a message", rig.Any, images.AllocsPerMessage(), atMost, 0)
-		// Whole numbers: a fault in the ring would be 4,096 a lap, and Go's runtime has a few of its own.
+		// Go's runtime has a few of its own. The ring's would be 4,096 a lap.
 		laps := float64(images.Messages) * (16 + 64) / (16 << 20)
-		add("page faults a lap of the ring", rig.Any, math.Floor(float64(images.Faults)/laps), atMost, 0)
+		add("page faults a lap of the ring, whole processes", rig.Any, float64(images.Faults)/laps, atMost, 1)
 	}
-	return verdicts
+	return verdicts, unjudged
 }
 
 func verdictTable(verdicts []verdict) string {

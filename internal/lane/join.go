@@ -21,19 +21,28 @@ type join struct {
 	topics     uint32
 	stalls     int // tries at the next topic since the ring last had anything
 
-	// progress counts topics visited, less those that joined the round since,
-	// so each subscriber's own pass ends although later ones extend the walk.
+	// progress counts topics visited. Each subscriber's own pass ends at some
+	// value of it, although later ones extend the walk.
 	progress int
 
 	lapDue   int    // the progress at which the last lap is healed
 	lapEpoch uint32 // routes older than this may have missed records
 	lapPos   uint64 // where the reader went on after its last lap
-	lapFrom  uint64 // where it was at the first lap that is not yet healed
+	laps     []lap  // those not yet healed, oldest first
 
 	states  stateReader
 	links   []link   // scratch
 	matches []uint32 // scratch
 }
+
+// lap says that routes older than an epoch are current below a position.
+type lap struct {
+	epoch uint32
+	from  uint64
+}
+
+// maxLaps bounds laps. Merging two can only repeat a snapshot.
+const maxLaps = 16
 
 // maxStalls is far more than the updates that an idle writer can have queued.
 const maxStalls = 100_000
@@ -81,9 +90,18 @@ func (f *Follower) Remove(s *Subscriber) {
 func (f *Follower) restartWalk() int {
 	j, topics := &f.join, f.Topics()
 	if j.left == 0 {
-		j.next = 0
-	} else {
-		j.progress -= topics - int(j.topics)
+		j.next, j.laps = 0, j.laps[:0]
+	} else if grown := topics - int(j.topics); grown > 0 {
+		// The new topics may come before the rest of a pass that is under way.
+		extend := func(due *int) {
+			if *due > j.progress {
+				*due += grown
+			}
+		}
+		extend(&j.lapDue)
+		for i := range f.taps.all {
+			extend(&f.taps.all[i].due)
+		}
 	}
 	j.topics, j.left = uint32(topics), topics
 	f.ending.next = 0
@@ -93,8 +111,8 @@ func (f *Follower) restartWalk() int {
 // recover heals a lapped reader, and gives the lane up on any other error.
 func (f *Follower) recover(err error) {
 	var lost uint64
+	from := f.reader.Pos()
 	if errors.Is(err, ringbuf.ErrLapped) {
-		f.noteLap()
 		lost, err = f.reader.Heal()
 	}
 	f.join.late = false
@@ -106,23 +124,32 @@ func (f *Follower) recover(err error) {
 	}
 	f.join.lapPos, f.join.recall = f.reader.Pos(), false
 	f.reader.Report()
-	f.rewalk(lost)
+	f.rewalk(from, lost)
 }
 
-// noteLap records the position up to which every shortcut's link is current.
-func (f *Follower) noteLap() {
-	if j := &f.join; j.left == 0 || j.progress >= j.lapDue {
-		j.lapFrom = max(f.reader.Pos(), 1)
-	}
-}
-
-// rewalk tells of a gap, and begins to heal it.
-func (f *Follower) rewalk(lost uint64) {
+// rewalk tells of a gap that began at a position, and begins to heal it.
+func (f *Follower) rewalk(from, lost uint64) {
+	j := &f.join
 	f.epoch++
-	f.join.lapEpoch = f.epoch
-	f.join.lapDue = f.restartWalk()
+	j.lapEpoch, j.lapDue = f.epoch, f.restartWalk()
+	if len(j.laps) == maxLaps {
+		j.laps = j.laps[:maxLaps-1]
+		j.laps[maxLaps-2].epoch = f.epoch - 1
+	}
+	j.laps = append(j.laps, lap{f.epoch, from})
 	f.oweSynced()
-	f.sayGap(lost + f.sends.dropBelow(f.join.lapPos))
+	f.sayGap(lost + f.sends.dropBelow(j.lapPos))
+}
+
+// currentBelow returns the position below which a route has missed no record.
+func (f *Follower) currentBelow(rt *route) uint64 {
+	if rt.epoch >= f.join.lapEpoch {
+		return f.reader.Pos()
+	}
+	if i := slices.IndexFunc(f.join.laps, func(l lap) bool { return l.epoch > rt.epoch }); i >= 0 {
+		return f.join.laps[i].from
+	}
+	return 0
 }
 
 func (f *Follower) sayGap(lost uint64) {
@@ -207,10 +234,8 @@ func (f *Follower) rematch(topic uint32) error {
 	bornBefore := func(pos uint64) bool { return born != 0 && born < pos }
 	missed := rt.epoch < j.lapEpoch && bornBefore(j.lapPos)
 
-	if l := &rt.one[0]; rt.direct && missed {
-		l.pos = max(l.pos, j.lapFrom-1)
-	} else if rt.direct {
-		l.pos = max(l.pos, f.reader.Pos()-1)
+	if l := &rt.one[0]; rt.direct {
+		l.pos = max(l.pos+1, f.currentBelow(rt)) - 1
 	}
 	j.links = j.links[:0]
 	for _, l := range f.routes.links(rt) {

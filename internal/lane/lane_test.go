@@ -71,13 +71,13 @@ func (f *followed) drain() {
 func TestAMarkerHoldsTheLaneUntilItsSendComesOrIsGivenUp(t *testing.T) {
 	f := follow(t)
 	for ticket := range uint64(3) {
-		kind, body := Marker(message.Image, 7, ticket)
+		kind, body := Marker(message.Image, 7, ticket+1)
 		must(0, errors.Join(f.writer.Publish(&f.topic, kind, 0, body), f.writer.Publish(&f.topic, ringbuf.Delta, 0, nil)))
 	}
 	if f.drain(); len(f.got) != 0 {
 		t.Fatalf("%q overtook a send", f.got)
 	}
-	f.follower.QueueSend(0, &message.Message{Kind: message.Image})
+	f.follower.QueueSend(1, &message.Message{Kind: message.Image})
 	f.drain()
 	f.follower.sends.since = time.Now().Add(-sendWait)
 	f.drain()

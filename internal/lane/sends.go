@@ -12,8 +12,8 @@ import (
 
 // sends holds what a publisher sent to this session through the distributor,
 // until the follower reaches each one's marker in the ring. That keeps a
-// publisher's sends in order with what it publishes. A send's ticket rises with
-// each, and is the ring's position when it was made.
+// publisher's sends in order with what it publishes. A send's ticket is the
+// position of its first marker.
 type sends struct {
 	address uint64
 	queue   []send // by ticket
@@ -25,6 +25,7 @@ type sends struct {
 	givenUp bool
 	// lostState has, by topic, the ticket of the last image or delta that was dropped.
 	lostState map[string]uint64
+	counted   uint64 // the newest ticket that is in a gap already
 }
 
 type send struct {
@@ -33,7 +34,8 @@ type send struct {
 }
 
 const (
-	markerSize = 16 // address, ticket
+	// MarkerSize is that of an address and a ticket.
+	MarkerSize = 16
 	// sendWait is how long a lane is held at a marker. The distributor queued the
 	// send before the marker was committed, so only its death makes one late.
 	sendWait = time.Second
@@ -55,19 +57,56 @@ func Marker(kind message.Kind, address, ticket uint64) (ringbuf.Kind, []byte) {
 	return ringbuf.SentState, body
 }
 
+// LostSends sums up sends that there was no room for. The zero value is none.
+type LostSends struct {
+	Count  uint64
+	newest uint64            // ticket
+	state  map[string]uint64 // by topic, the ticket of the last image or delta
+}
+
+// Add counts one more, which is newer than the others.
+func (l *LostSends) Add(ticket uint64, topic string, kind message.Kind) {
+	if l.Count, l.newest = l.Count+1, ticket; kind != message.Event {
+		if l.state == nil {
+			l.state = map[string]uint64{}
+		}
+		l.state[topic] = ticket
+	}
+}
+
 // QueueSend keeps m until the follower reaches the marker with its ticket.
 func (f *Follower) QueueSend(ticket uint64, m *message.Message) {
 	s := &f.sends
 	s.since, s.givenUp = time.Time{}, false
-	s.queue = append(s.queue, send{ticket, m})
-	// The oldest go first: their markers may have been lost in a gap.
-	for s.size += len(m.Data) + SendOverhead; s.size > MaxSendBytes; {
-		s.pop()
+	size := len(m.Data) + SendOverhead
+	if ticket < f.join.lapPos || s.size+size > MaxSendBytes { // a lap has skipped its marker, or there is no room
+		var lost LostSends
+		lost.Add(ticket, m.Topic, m.Kind)
+		f.LoseSends(lost)
+		return
 	}
-	if ticket < f.join.lapPos && f.ending.err == nil { // it came after the lap that skipped its marker
+	s.queue, s.size = append(s.queue, send{ticket, m}), s.size+size
+}
+
+// LoseSends tells of a gap for them at once, since a lap may skip their markers.
+func (f *Follower) LoseSends(lost LostSends) {
+	f.sends.since = time.Time{}
+	if count := f.sends.note(lost); f.ending.err == nil {
 		f.join.recall = true
-		f.rewalk(0)
+		f.join.lapPos = max(f.join.lapPos, f.reader.Pos())
+		f.rewalk(f.reader.Pos(), count)
 	}
+}
+
+func (s *sends) note(lost LostSends) (count uint64) {
+	if s.lostState == nil {
+		s.lostState = map[string]uint64{}
+	}
+	for topic, ticket := range lost.state {
+		s.lostState[topic] = max(s.lostState[topic], ticket)
+	}
+	s.counted = max(s.counted, lost.newest)
+	return lost.Count
 }
 
 func (s *sends) pop() send {
@@ -78,16 +117,13 @@ func (s *sends) pop() send {
 }
 
 // dropBelow drops the sends whose markers a lap has skipped, and counts them.
-func (s *sends) dropBelow(pos uint64) (count uint64) {
-	for ; len(s.queue) > 0 && s.queue[0].ticket < pos; count++ {
-		if lost := s.pop(); lost.message.Kind != message.Event {
-			if s.lostState == nil {
-				s.lostState = map[string]uint64{}
-			}
-			s.lostState[lost.message.Topic] = lost.ticket
-		}
+func (s *sends) dropBelow(pos uint64) uint64 {
+	var lost LostSends
+	for len(s.queue) > 0 && s.queue[0].ticket < pos {
+		first := s.pop()
+		lost.Add(first.ticket, first.message.Topic, first.message.Kind)
 	}
-	return count
+	return s.note(lost)
 }
 
 // waiting reports whether the follower is held at a marker.
@@ -100,7 +136,7 @@ func (s *sends) take(ticket uint64) (*message.Message, error) {
 			return first.message, nil
 		}
 	}
-	if len(s.queue) == 0 && !s.givenUp {
+	if len(s.queue) == 0 && !s.givenUp && ticket > s.counted {
 		if s.since.IsZero() {
 			s.since = time.Now()
 		}
@@ -113,19 +149,20 @@ func (s *sends) take(ticket uint64) (*message.Message, error) {
 }
 
 func (f *Follower) handleMarker(rt *route, rec *ringbuf.Record) error {
-	if len(rec.Data) != markerSize {
+	if len(rec.Data) != MarkerSize {
 		return fmt.Errorf("%w: a send marker of %d bytes", ringbuf.ErrCorrupt, len(rec.Data))
 	}
 	if binary.LittleEndian.Uint64(rec.Data) != f.sends.address {
 		f.reader.Advance()
 		return nil
 	}
-	sent, err := f.sends.take(binary.LittleEndian.Uint64(rec.Data[8:]))
+	ticket := binary.LittleEndian.Uint64(rec.Data[8:])
+	sent, err := f.sends.take(ticket)
 	if err != nil {
 		return err
 	}
 	f.reader.Advance()
-	if sent == nil {
+	if sent == nil && ticket > f.sends.counted {
 		f.oweSynced()
 		f.sayGap(1)
 	}

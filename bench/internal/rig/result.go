@@ -21,8 +21,10 @@ type Result struct {
 	Allocs   uint64 `json:"allocs"`
 	Faults   uint64 `json:"page_faults"`
 	// LeaderCPU and FollowerCPU are fractions of a core.
-	LeaderCPU      float64 `json:"leader_cpu"`
-	FollowerCPU    float64 `json:"follower_cpu"`
+	LeaderCPU   float64 `json:"leader_cpu"`
+	FollowerCPU float64 `json:"follower_cpu"`
+	// LoadRate is the lowest that the leader of a Join kept up, in messages a second.
+	LoadRate       float64 `json:"load_rate,omitempty"`
 	LeaderResident uint64  `json:"leader_resident_bytes"`
 
 	samples []float32 // ns
@@ -70,6 +72,9 @@ func (r *Result) add(one run) {
 	r.runs++
 	r.Messages += max(leader.Messages, last.Messages)
 	r.LeaderResident = leader.Resident
+	if load := float64(leader.Messages) / seconds(leader); r.Mode == Join && (r.runs == 1 || load < r.LoadRate) {
+		r.LoadRate = load
+	}
 	if r.Mode == Idle {
 		r.LeaderCPU += leader.CPU / seconds(leader)
 		r.FollowerCPU += last.CPU / seconds(last)

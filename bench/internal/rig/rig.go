@@ -117,6 +117,9 @@ func (r *Rig) runOnce(t *team, length time.Duration) (run, error) {
 	if err := errors.Join(probeErr, err, laterErr); err != nil {
 		return run{}, err
 	}
+	if t.workload.Mode == OneWay && outcomes[0].Messages != outcomes[1].Messages {
+		return run{}, fmt.Errorf("%d of %d messages arrived", outcomes[1].Messages, outcomes[0].Messages)
+	}
 	result := run{class: before, outcomes: outcomes, samples: samples, ticksPerNano: r.ticksPerNano}
 	switch w := t.workload; {
 	case r.Contenders[w.Contender].Unpinned || w.Readers != 1 || w.Mode == Idle:

@@ -41,7 +41,9 @@ func (r *Run) Offer(interval uint64, send func(due uint64) error) error {
 		if err := send(due); err != nil {
 			return err
 		}
+		r.Messages++
 	}
+	r.Ticks = Ticks() - start
 	return nil
 }
 
@@ -55,7 +57,6 @@ func Serve(job Job, run func(*Run) error) error {
 		defer unpin()
 	}
 	runtime.GC() // so that none is under way in a run
-	resident := residentBytes()
 	samples := make([]uint32, MaxSamples)
 	if job.Mode != Throughput && job.Mode != Replay {
 		for i := 0; i < len(samples); i += 1024 {
@@ -83,7 +84,7 @@ func Serve(job Job, run func(*Run) error) error {
 		}
 		o := usage()
 		o.Allocs, o.Faults, o.CPU = o.Allocs-before.Allocs, o.Faults-before.Faults, o.CPU-before.CPU
-		o.Messages, o.Ticks, o.Samples, o.Resident = r.Messages, r.Ticks, len(r.samples), resident
+		o.Messages, o.Ticks, o.Samples, o.Resident = r.Messages, r.Ticks, len(r.samples), residentBytes()
 		if err := errors.Join(json.NewEncoder(out).Encode(o), binary.Write(out, binary.LittleEndian, r.samples), out.Flush()); err != nil {
 			return err
 		}

@@ -47,7 +47,7 @@ func (w *worker) join() (runFunc, error) {
 				*before = m.Seq
 			case client.Synced:
 				r.Sample(rig.Ticks() - start)
-				if in.stop(in.err); r.Messages != topics {
+				if in.stop(nil); r.Messages != topics {
 					in.stop(fmt.Errorf("synced came after %d of %d topics", r.Messages, topics))
 				}
 			}

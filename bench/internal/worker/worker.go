@@ -3,6 +3,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -187,7 +188,7 @@ func live(m *client.Message) bool {
 var errWrong = errors.New("a message is torn or out of order")
 
 func (r *reader) stop(err error) {
-	r.err = err
+	r.err = cmp.Or(r.err, err)
 	r.cancel()
 }
 

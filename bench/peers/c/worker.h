@@ -84,7 +84,7 @@ static void count(void) {
 }
 
 static void offer(uint64_t length) {
-    for (uint64_t due = ticks(), end = due + length; due < end; due += job.interval) {
+    for (uint64_t due = ticks(), end = due + length; due < end; due += job.interval, outcome.messages++) {
         while (ticks() < due) {}
         send_number(due);
     }
