@@ -17,6 +17,20 @@ type Options struct {
 	// count, as it shows them in its own zone. The default is the date in the
 	// file's name, or else 1970-01-01, with a warning.
 	Date time.Time
+	// Raw gives each ITCH message or DBN record untouched, as an Event, and
+	// builds no books. Other formats are then refused.
+	Raw bool
+	// Columns says what a table's columns hold, where its header does not: in
+	// order, as in "time,-,bid,ask", or by name or number, as in "price=Px,size=4".
+	Columns string
+	// TimeFormat says how a table writes its times: s, ms, us or ns since the
+	// epoch; dmy or mdy for the order of a date; or a pattern, such as "%d%m%y %H%M%S".
+	TimeFormat string
+	// Zone is that of a table's times, where they state none. The default is UTC.
+	Zone *time.Location
+	// SkipBad leaves out a table's bad rows, which otherwise end it, and counts
+	// them in Stats.
+	SkipBad bool
 	// Warn is told, once for each cause, of what makes the ticks less than the
 	// whole truth, such as a partial book. It is called from Open, NewReader and Next.
 	Warn func(warning string)
@@ -54,7 +68,7 @@ var formats = []struct {
 }
 
 func start(in *input, options Options) (*Reader, error) {
-	r := &Reader{inputs: []*input{in}, out: output{warn: options.Warn}}
+	r := &Reader{inputs: []*input{in}, raw: options.Raw, out: output{warn: options.Warn}}
 	if err := r.recognise(in, options); err != nil {
 		_ = r.Close() // err says more
 		return nil, err

@@ -55,7 +55,7 @@ func (o *output) queue(index int, kind Kind, bodies []byte, err error) error {
 	o.ticks = append(o.ticks, Tick{})
 	t := &o.ticks[len(o.ticks)-1]
 	t.Data = bodies[len(o.bodies):len(bodies):len(bodies)]
-	t.Topic, t.TopicIndex, t.Time, t.Kind = o.topics[index].name, index, o.now, kind
+	t.Topic, t.TopicIndex, t.Time, t.Received, t.Kind = o.topics[index].name, index, o.now, o.now, kind
 	o.bodies = bodies
 	return nil
 }

@@ -28,6 +28,7 @@ type Reader struct {
 	inputs  []*input
 	format  string
 	day     time.Time
+	raw     bool
 }
 
 // decoder is one format.
@@ -37,20 +38,36 @@ type decoder interface {
 	step() error
 }
 
-// Tick is one message of a market feed.
+// Tick is one message of a feed. Its fields mean what those of client.Message do.
 type Tick struct {
-	// Data is the body, in the encoding of package market.
+	// Data is the body of an image, delta or event, in the Reader's Codec.
 	Data []byte
-	// Topic is the symbol. Unlike Data, it may be kept.
+	// Topic is the symbol, and is empty on a Gap. Unlike Data, it may be kept.
 	Topic string
 	// Time is when the thing happened, in nanoseconds since the Unix epoch.
 	Time int64
+	// Received is when the file's recorder saw it: the time to pace, merge and
+	// seek by. It equals Time unless the file gives both, as DBN does, where a
+	// snapshot's Time can be days old.
+	Received int64
 	// TopicIndex is Topic's place in Reader.Topics: a small number, counted
-	// from 0, that finds a caller's own state for the topic in a slice.
+	// from 0, that finds a caller's own state for the topic in a slice. It is
+	// -1 on a Gap.
 	TopicIndex int
-	// Kind is Image for the first tick of a topic's book, Delta for the later
-	// ones, and Event for a trade.
+	// Lost, on a Gap, counts the records that the file lacks: 1 to 1<<48.
+	Lost uint64
+	// Kind is Image for the first tick of a topic's book and for one that
+	// replaces it, Delta for a change to it, and Event for a trade or a raw record.
+	//
+	// Where the file has lost data, each book gets a StatusChange to Stale, and
+	// then comes one Gap. Deltas go on, but only an Image whose Status is Live
+	// makes a book whole again.
 	Kind Kind
+	// Status is the state of the topic's book as of this tick: client.Live, or
+	// client.Stale with a Reason. A stale Image is followed by its StatusChange;
+	// publish the two in one batch, since an image alone makes a topic live.
+	Status message.Status
+	Reason message.Reason
 }
 
 // Kind says what a tick is. It is the same type as client.Kind.
@@ -58,9 +75,11 @@ type Kind = message.Kind
 
 // The kinds of tick.
 const (
-	Image = message.Image
-	Delta = message.Delta
-	Event = message.Event
+	Image        = message.Image
+	Delta        = message.Delta
+	Event        = message.Event
+	Gap          = message.Gap
+	StatusChange = message.StatusChange
 )
 
 var (
@@ -91,6 +110,15 @@ func (r *Reader) Next() (*Tick, error) {
 
 // Format returns "itch", "lobster" or "generated".
 func (r *Reader) Format() string { return r.format }
+
+// Codec returns the encoding of the ticks' Data: client.Market, or with
+// Options.Raw, client.Raw.
+func (r *Reader) Codec() message.Codec {
+	if r.raw {
+		return message.Raw
+	}
+	return message.Market
+}
 
 // Day returns the midnight that starts the file's date, in the file's time zone.
 func (r *Reader) Day() time.Time { return r.day }
@@ -127,6 +155,8 @@ type Stats struct {
 	UnknownOrders int64
 	// LiveOrders is the number of orders in the books, where they are built from orders.
 	LiveOrders int64
+	// BadRows counts the rows of a table that Options.SkipBad left out.
+	BadRows int64
 	// BytesRead and BytesTotal measure progress through the files as stored,
 	// before decompression. BytesTotal is 0 where it is not known.
 	BytesRead, BytesTotal int64

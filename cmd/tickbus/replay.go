@@ -44,10 +44,9 @@ A time T is RFC 3339, or HH:MM[:SS[.f]] in the file's zone, which is New York's.
 	flags.Var((*durationValue)(&o.MaxIdle), "max-idle", "the longest wait between two ticks")
 	flags.Var((*timeValue)(&o.From), "from", "start at this time, with an image of each book")
 	flags.Var((*timeValue)(&o.To), "to", "stop just before this time")
-	flags.Var((*dateValue)(&o.Date), "date", "the date of a file that has only times of day (default: the one in its name)")
-	flags.StringVar(&o.Symbol, "symbol", "", "the `TOPIC` for a file that names none (default: from its name)")
 	flags.BoolVar(&o.Loop, "loop", false, "start again at the end")
 	flags.BoolVar(&o.Restamp, "restamp", false, "time messages as they are published, not as in the file")
+	addFileFlags(cmd, &o.Options.Options)
 	o.addFlags(cmd)
 	return cmd
 }
@@ -142,25 +141,4 @@ func (t *timeValue) Set(text string) error {
 	parsed, err := replay.ParseTime(text)
 	*t = timeValue(parsed)
 	return err
-}
-
-type dateValue time.Time
-
-func (*dateValue) Type() string { return "YYYY-MM-DD" }
-
-func (d *dateValue) String() string {
-	if time.Time(*d).IsZero() {
-		return ""
-	}
-	return time.Time(*d).Format(time.DateOnly)
-}
-
-func (d *dateValue) Set(text string) error {
-	for _, layout := range []string{time.DateOnly, "20060102"} {
-		if date, err := time.Parse(layout, text); err == nil && !date.IsZero() {
-			*d = dateValue(date)
-			return nil
-		}
-	}
-	return errors.New("use a date such as 2020-01-30")
 }

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tickbus/tickbus/client/tickfile"
+)
+
+// addFileFlags adds the flags of a command that reads tick files. They set all
+// of o but Warn.
+func addFileFlags(cmd *cobra.Command, o *tickfile.Options) {
+	flags := cmd.Flags()
+	flags.Var((*dateValue)(&o.Date), "date", "the date of a file that has only times of day (default: the one in its name)")
+	flags.StringVar(&o.Symbol, "symbol", "", "the `TOPIC` for a file that names none (default: from its name)")
+	flags.BoolVar(&o.Raw, "raw", false, "give ITCH or DBN records untouched, as events, in place of books and trades")
+	flags.StringVar(&o.Columns, "columns", "", "a table's columns, as a `LIST` in order (time,-,bid,ask) or by name or number (price=Px,size=4)")
+	flags.StringVar(&o.TimeFormat, "time-format", "", "the `FORMAT` of a table's times: s, ms, us, ns, dmy, mdy, or a pattern such as '%d%m%y %H%M%S'")
+	flags.Var(zoneValue{&o.Zone}, "tz", "the zone of a table's times where they state none, such as Europe/London or -05:00 (default UTC)")
+	flags.BoolVar(&o.SkipBad, "skip-bad", false, "count and skip a table's bad rows, which otherwise stop the run")
+}
+
+type dateValue time.Time
+
+func (*dateValue) Type() string { return "YYYY-MM-DD" }
+
+func (d *dateValue) String() string {
+	if time.Time(*d).IsZero() {
+		return ""
+	}
+	return time.Time(*d).Format(time.DateOnly)
+}
+
+func (d *dateValue) Set(text string) error {
+	for _, layout := range []string{time.DateOnly, "20060102"} {
+		if date, err := time.Parse(layout, text); err == nil && !date.IsZero() {
+			*d = dateValue(date)
+			return nil
+		}
+	}
+	return errors.New("use a date such as 2020-01-30")
+}
+
+// zoneValue is a time zone, by its name or its offset.
+type zoneValue struct{ zone **time.Location }
+
+func (zoneValue) Type() string { return "ZONE" }
+
+func (z zoneValue) String() string {
+	if *z.zone == nil {
+		return ""
+	}
+	return (*z.zone).String()
+}
+
+func (z zoneValue) Set(text string) error {
+	for _, layout := range []string{"-07:00", "-0700", "-07"} {
+		if at, err := time.Parse(layout, text); err == nil {
+			_, offset := at.Zone()
+			*z.zone = time.FixedZone(text, offset)
+			return nil
+		}
+	}
+	zone, err := time.LoadLocation(text)
+	if err != nil || text == "" {
+		return errors.New("use a zone such as UTC, Europe/London or Local, or an offset such as -05:00")
+	}
+	*z.zone = zone
+	return nil
+}
