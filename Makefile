@@ -1,6 +1,6 @@
 # Go fetches the modules by itself, so each target works on a fresh checkout.
 
-.PHONY: build demo test race lint bench bench-deps clean
+.PHONY: build demo test race fuzz lint bench bench-deps clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/tickbus ./cmd/tickbus
@@ -14,6 +14,21 @@ test:
 # The race detector needs a C compiler.
 race:
 	go test -race -timeout 10m ./...
+
+# FUZZTIME is for each target: a duration, or a count of inputs such as 1000x.
+# FUZZ picks targets, for example: make fuzz FUZZ=market FUZZTIME=5m
+FUZZTIME ?= 30s
+FUZZ ?= .
+
+fuzz:
+	@targets=$$(grep -rEo --include='*_test.go' '^func Fuzz\w*' * | sed 's|/[^/]*:func |:|' | grep -E '$(FUZZ)' | sort); \
+	test -n "$$targets" || { echo "no fuzz target matches $(FUZZ)"; exit 1; }; \
+	for target in $$targets; do \
+		echo "$$target"; \
+		go test -C "$${target%:*}" -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $(FUZZ_FLAGS) \
+			|| failed="$$failed $$target"; \
+	done; \
+	test -z "$$failed" || { echo "failed:$$failed"; exit 1; }
 
 GOLANGCI_LINT ?= golangci-lint
 

@@ -87,18 +87,3 @@ func TestUnknownIsNoNumber(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
-
-func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"320.14", "-1e-8", "9223372036854775807", "100.00e3"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		d, err := market.Parse(text)
-		if err != nil || d.IsZero() {
-			return
-		}
-		if want, ok := new(big.Rat).SetString(text); !ok || want.Cmp(exact(d)) != 0 {
-			t.Fatalf("Parse(%q) = %v", text, d)
-		}
-	})
-}

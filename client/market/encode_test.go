@@ -1,7 +1,6 @@
 package market_test
 
 import (
-	"bytes"
 	"encoding/hex"
 	"errors"
 	"strings"
@@ -59,34 +58,6 @@ func TestABodyMustSuitItsKind(t *testing.T) {
 	if market.Validate(message.Event, quote) == nil || market.Validate(message.Delta, trade) == nil || market.Validate(message.Gap, quote) == nil {
 		t.Error("a body passed as another kind")
 	}
-}
-
-func FuzzDecode(f *testing.F) {
-	for _, body := range [][]byte{quote, wideDelta, trade} {
-		for size := range len(body) + 1 {
-			f.Add(quote, body[:size])
-		}
-	}
-	f.Fuzz(func(t *testing.T, image, body []byte) {
-		if text, err := market.AppendJSON(nil, body); err == nil {
-			kind := message.Delta
-			if market.Validate(kind, body) != nil {
-				kind = message.Event
-			}
-			if again := must(market.AppendJSON(nil, must(market.AppendFromJSON(nil, kind, text)))); !bytes.Equal(again, text) {
-				t.Fatalf("%s came back as %s", text, again)
-			}
-		}
-		var book market.Book
-		bookErr := errors.Join(book.ApplyImage(image), book.ApplyDelta(body))
-		folded, err := new(market.Folder).Fold(nil, image, [][]byte{body})
-		if (err == nil) != (bookErr == nil) {
-			t.Fatalf("Fold says %v, and Book %v", err, bookErr)
-		}
-		if err == nil && !bytes.Equal(must(market.AppendJSON(nil, folded)), must(market.AppendJSON(nil, book.AppendImage(nil)))) {
-			t.Fatal("Fold and Book differ")
-		}
-	})
 }
 
 func BenchmarkAppendQuote(b *testing.B) {

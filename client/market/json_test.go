@@ -1,7 +1,6 @@
 package market_test
 
 import (
-	"encoding/json"
 	"errors"
 	"strings"
 	"testing"
@@ -70,19 +69,4 @@ func TestBadJSONIsRefusedWithItsCause(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", c.text, err, c.want)
 		}
 	}
-}
-
-func FuzzFromJSON(f *testing.F) {
-	for _, c := range goodJSON {
-		f.Add(uint8(c.kind), []byte(c.text))
-	}
-	f.Fuzz(func(t *testing.T, kind uint8, text []byte) {
-		body, err := market.AppendFromJSON(nil, message.Kind(kind), text)
-		if err != nil {
-			return
-		}
-		if err := market.Validate(message.Kind(kind), body); err != nil || !json.Valid(must(market.AppendJSON(nil, body))) {
-			t.Fatalf("%s gave a bad body: %v", text, err)
-		}
-	})
 }

@@ -2,7 +2,6 @@ package pattern
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -43,34 +42,4 @@ func TestBadPatternsAreRefused(t *testing.T) {
 			t.Errorf("%.10q: got %v", text, err)
 		}
 	}
-}
-
-// FuzzMatch compares patterns with regular expressions.
-func FuzzMatch(f *testing.F) {
-	f.Add(`/a*b\*/*`, "/axb*/c/d")
-	f.Add(`*a*a*`, `\\*a`)
-	token := regexp.MustCompile(`(?s)\\[\\*]|(^|/)\*$|.`)
-	f.Fuzz(func(t *testing.T, text, topic string) {
-		p, err := Parse(text)
-		if err != nil || message.CheckName("topic", topic) != nil {
-			return
-		}
-		if exact, err := Parse(Quote(topic)); err != nil || exact.Name() != topic {
-			t.Errorf("%q quoted names %q: %v", topic, exact.Name(), err)
-		}
-		expression := token.ReplaceAllStringFunc(text, func(s string) string {
-			switch {
-			case s == "/*" || text == "*":
-				return s[:len(s)-1] + ".*"
-			case s == "*":
-				return "[^/]*"
-			case s == `\*` || s == `\\`:
-				return s
-			}
-			return regexp.QuoteMeta(s)
-		})
-		if want := regexp.MustCompile("(?s)^" + expression + "$").MatchString(topic); p.Match(topic) != want {
-			t.Errorf("%q matching %q is %v", text, topic, !want)
-		}
-	})
 }

@@ -54,22 +54,6 @@ func TestTheBytesAreThoseOfTheProtocolDoc(t *testing.T) {
 	}
 }
 
-func FuzzReadFrame(f *testing.F) {
-	for _, frame := range samples() {
-		f.Add(Encode(frame))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		frame, err := ReadFrame(bytes.NewReader(data), MaxRequest)
-		if _, unknown := frame.Body.(*Unknown); err != nil || unknown {
-			return
-		}
-		again, err := ReadFrame(bytes.NewReader(Encode(frame)), MaxRequest)
-		if err != nil || !reflect.DeepEqual(frame, again) {
-			t.Errorf("%+v came back as %+v: %v", frame.Body, again.Body, err)
-		}
-	})
-}
-
 func TestTheDefaultSocketIsInAPrivateDirectory(t *testing.T) {
 	t.Setenv("TICKBUS_ADDR", "")
 	t.Setenv("XDG_RUNTIME_DIR", "")

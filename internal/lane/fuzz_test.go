@@ -1,0 +1,169 @@
+package lane
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/pattern"
+	"github.com/tickbus/tickbus/internal/testalloc"
+	"github.com/tickbus/tickbus/ringbuf"
+)
+
+// FuzzFollower runs a writer and a follower from one script, and damages their
+// memory from another. The follower must come to an end, blame nothing but the
+// lane, and leave no topic looking live.
+func FuzzFollower(f *testing.F) {
+	rng := rand.NewChaCha8([32]byte{})
+	for i := range 60 {
+		history, damage := make([]byte, 10*i), make([]byte, 4*(i%20))
+		_, _ = rng.Read(history)
+		_, _ = rng.Read(damage)
+		f.Add(uint8(i), history, damage)
+	}
+	f.Fuzz(func(t *testing.T, start uint8, history, damage []byte) {
+		s := newScene(t, Start(start%3))
+		for history = history[:min(len(history), 1024)]; len(history) >= 2; history = history[2:] {
+			s.act(history[0], history[1])
+		}
+		s.writer.End()
+		damaged := len(damage) >= 4
+		testalloc.AtMost(t, 32*len(s.writer.memory.Bytes), func() {
+			for damage = damage[:min(len(damage), 256)]; len(damage) >= 4; damage = damage[4:] {
+				s.spoil(damage[0], int(binary.LittleEndian.Uint16(damage[1:])), damage[3])
+			}
+			s.finish(damaged)
+		})
+	})
+}
+
+// scene is a small lane with all who use it.
+type scene struct {
+	t           *testing.T
+	start       Start
+	writer      *Writer
+	topics      [4]ringbuf.Topic
+	distributor *Mapping
+	follower    *Follower // nil until the script has one admitted
+	interrupt   atomic.Uint32
+	// told has, for each subscriber, the last status of each topic.
+	told []map[string]message.Status
+}
+
+func newScene(t *testing.T, start Start) *scene {
+	layout := must(Limits{RingSize: 3 * page, MaxMessage: 1024, MaxReaders: 2, MaxTopics: 8, TableSize: 16 * page}.Layout(false))
+	s := &scene{t: t, start: start, writer: must(Create(layout, nil, nil))}
+	t.Cleanup(s.writer.Close)
+	for i := range s.topics {
+		must(0, s.writer.AddTopic(&s.topics[i], "ABCD"[i:i+1]))
+	}
+	s.distributor = must(Map(must(s.writer.Files())))
+	t.Cleanup(s.distributor.Close)
+	return s
+}
+
+func (s *scene) act(op, arg byte) {
+	w, topic := s.writer, &s.topics[op>>4%4]
+	var err error
+	switch op %= 16; {
+	case op < 9:
+		err = w.Publish(topic, ringbuf.Image+ringbuf.Kind(op%3), 0, bytes.Repeat([]byte{arg}, int(arg)<<(op/3)))
+	case op == 9:
+		err = w.SetStatus(topic, ringbuf.Status(arg))
+	case op == 10:
+		err = errors.Join(w.Gap(uint64(arg)), w.Synced())
+	case op == 11:
+		kind, body := Marker(message.Image+message.Kind(arg%3), 1, w.Pos())
+		err = w.Publish(topic, kind, 0, body)
+	case op == 12: // anything in the reader table but the follower's pin
+		if at := int(arg) * 2; at/8 != 256/8 {
+			w.readers.Bytes[at] = byte(w.Pos() / page)
+		}
+	default:
+		s.read(op == 13)
+	}
+	if err != nil && !errors.Is(err, ringbuf.ErrTableFull) {
+		s.t.Fatal(err)
+	}
+}
+
+// read polls once, after adding a subscriber if asked to or if there is none.
+func (s *scene) read(subscribe bool) {
+	if s.follower == nil {
+		slot, files, err := s.distributor.Admit(false)
+		must(0, err)
+		m, err := Map(files)
+		if err != nil {
+			return // the header is damaged
+		}
+		if s.follower, err = Follow(m, Following{Slot: slot, Start: s.start, Address: 7, Interrupt: &s.interrupt}); err != nil {
+			m.Close()
+			s.checkCorrupt(err)
+			return
+		}
+		s.t.Cleanup(s.follower.Close)
+		s.follower.sends.givenUp = true // a false marker would hold it for a second
+	}
+	if n := len(s.told); n == 0 || subscribe && n < 3 {
+		told := map[string]message.Status{}
+		s.told = append(s.told, told)
+		s.follower.Add(&Subscriber{Patterns: must(pattern.ParseSet([]string{"*", "A", "B*"}[n : n+1])), Handler: func(m *message.Message) {
+			_ = bytes.Count(m.Data, []byte{0}) // faults if it is not all mapped
+			if m.Kind != message.Gap {
+				told[m.Topic] = m.Status
+			}
+		}}, 0)
+	}
+	s.interrupt.Store(0)
+	s.follower.Poll(0)
+}
+
+func (s *scene) spoil(op byte, at int, value byte) {
+	l := s.writer.Layout()
+	heap := l.LaneSize() - l.TableSize
+	places := [][2]int{{0, 48}, {128, 16}, {256, 16}, {384, 16}, {512, 8 * l.Window},
+		{page, l.WindowEnd()}, {page + at%l.Window*l.SegmentSize, 128}, {heap - page, 32 * len(s.topics)}, {heap, 2 * page}}
+	place := int(op % 12)
+	if place >= len(places) {
+		s.read(place == 11)
+		return
+	}
+	at = places[place][0] + at%places[place][1]
+	if s.writer.memory.Bytes[at] = value; op >= 0xc0 { // the whole word
+		copy(s.writer.memory.Bytes[at&^7:], bytes.Repeat([]byte{value}, 8))
+	}
+}
+
+func (s *scene) checkCorrupt(err error) {
+	if err != nil && !errors.Is(err, ringbuf.ErrCorrupt) {
+		s.t.Fatalf("unexpected error: %v", err)
+	}
+}
+
+func (s *scene) finish(damaged bool) {
+	_, err := s.distributor.ReadFinal(nil, func(Final) {})
+	if s.read(false); s.follower != nil {
+		s.follower.CheckGone()
+		for polls := 0; !s.follower.Done(); polls++ {
+			if s.read(false); polls > 2*maxStalls {
+				s.t.Fatal("the follower never ends")
+			}
+		}
+		s.checkCorrupt(s.follower.Err())
+		err = errors.Join(err, s.follower.Err())
+	}
+	if s.checkCorrupt(err); !damaged && (err != nil || s.follower == nil) {
+		s.t.Fatalf("a whole lane was given up: %v", err)
+	}
+	for i, told := range s.told {
+		for topic, status := range told {
+			if status != message.Stale && status != message.Deleted {
+				s.t.Fatalf("subscriber %d is left with %q %v", i, topic, status)
+			}
+		}
+	}
+}
