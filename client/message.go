@@ -17,6 +17,7 @@ type (
 	//	Kind      what it is
 	//	Feed      its feed
 	//	Topic     empty on Gap and Synced; unlike Data, it may be kept
+	//	Pattern   the first of the subscription's patterns that Topic matches
 	//	Data      the body; on a live message, the publisher's own memory
 	//	Codec     how Data is encoded
 	//	Source    the run of the publisher that it came from
@@ -54,7 +55,7 @@ const (
 const (
 	Live     = message.Live     // current
 	Stale    = message.Stale    // no longer updated; see Reason
-	Pending  = message.Pending  // an exact topic that nobody publishes yet
+	Pending  = message.Pending  // nobody publishes it yet, or its provider has stopped it
 	NoImage  = message.NoImage  // there are deltas, but no image to apply them to
 	NotFound = message.NotFound // its provider says that there is no such topic
 	Deleted  = message.Deleted  // its publisher deleted it
@@ -66,6 +67,7 @@ const (
 	Died         = message.Died         // the publisher's process ended without closing
 	Silent       = message.Silent       // the data stopped coming
 	Disconnected = message.Disconnected // the way to the data's origin is cut
+	Superseded   = message.Superseded   // another member of its failover group is followed now
 )
 
 // The codecs.

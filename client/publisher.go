@@ -51,7 +51,7 @@ func (b *Bus) Publisher(ctx context.Context, feed string, options ...PublisherOp
 }
 
 func (p *Publisher) open(ctx context.Context) error {
-	layout, err := p.limits.Layout(p.lossless)
+	layout, err := p.layout()
 	if err != nil {
 		return err
 	}
@@ -142,6 +142,21 @@ const maxGap = 1 << 48
 
 // Synced tells subscribers that the state after a Gap is whole again.
 func (p *Publisher) Synced() error { return p.do(nil, 0, p.ring.Synced) }
+
+// Ready says that a Standby has its topics' state, and may be followed. What it
+// published before reaches subscribers as snapshots, unless that was one message.
+func (p *Publisher) Ready() error {
+	return p.do(nil, 0, func() error { p.ring.SetReady(); return nil })
+}
+
+// Beat keeps the promise of Heartbeat while there is nothing to publish. Any
+// goroutine may call it, but it says most from the one whose hanging would stop the data.
+func (p *Publisher) Beat() error {
+	if p.lane.Beat(); p.ended.Load() {
+		return p.explain(lane.ErrEnded, nil, 0)
+	}
+	return nil
+}
 
 // WaitSubscribers returns once n sessions, observers aside, are reading this publisher.
 func (p *Publisher) WaitSubscribers(ctx context.Context, n int) error {

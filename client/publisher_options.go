@@ -3,8 +3,11 @@ package client
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/ringbuf"
 )
 
 // PublisherOption configures Bus.Publisher.
@@ -13,10 +16,29 @@ type PublisherOption func(*publisherConfig)
 type publisherConfig struct {
 	codec     Codec
 	limits    lane.Limits
+	heartbeat time.Duration
+	standby   bool
+	group     string
+	priority  int
 	lossless  bool
 	wait      context.Context
 	locked    bool
 	needImage func(*Topic)
+}
+
+func (c *publisherConfig) layout() (ringbuf.Layout, error) {
+	layout, err := c.limits.Layout(c.lossless)
+	layout.Terms = ringbuf.Terms{Heartbeat: c.heartbeat, Group: c.group, Priority: int32(c.priority)}
+	switch {
+	case err != nil:
+	case c.heartbeat != 0 && (c.heartbeat < lane.MinHeartbeat || c.heartbeat > lane.MaxHeartbeat):
+		err = message.Errorf(ErrInvalid, "a heartbeat of %v is not between %v and %v", c.heartbeat, lane.MinHeartbeat, lane.MaxHeartbeat)
+	case int(layout.Priority) != c.priority:
+		err = message.Errorf(ErrInvalid, "priority %d does not fit in 32 bits", c.priority)
+	case c.standby:
+		err = message.CheckName("failover group", c.group)
+	}
+	return layout, err
 }
 
 // WithCodec sets the feed's codec. The default is Raw. All of a feed's live
@@ -39,6 +61,20 @@ func BackPressure() PublisherOption {
 // mutex. A claim holds the mutex until it is committed or abandoned, so its
 // goroutine must not call the publisher for anything else meanwhile.
 func Locked() PublisherOption { return func(c *publisherConfig) { c.locked = true } }
+
+// Heartbeat promises a message or a call of Beat at least once an interval, of
+// 1 ms to a day. After three intervals with neither, subscribers are told that the
+// publisher's topics are Stale and Silent, until it shows life again.
+func Heartbeat(interval time.Duration) PublisherOption {
+	return func(c *publisherConfig) { c.heartbeat = interval }
+}
+
+// Standby makes the publisher a member of one of its feed's failover groups. All
+// members publish. Each session follows one: of those that have called Ready, and
+// are neither gone nor silent, that of the highest priority, and then the oldest.
+func Standby(group string, priority int) PublisherOption {
+	return func(c *publisherConfig) { c.standby, c.group, c.priority = true, group, priority }
+}
 
 // OnNeedImage sets what to call when a topic's deltas have outgrown its image
 // and cannot be folded, and again if the topic is left with no image. It runs

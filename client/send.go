@@ -81,11 +81,7 @@ func (w *watch) received(p *wire.Parcel) {
 			}
 			return
 		}
-		for _, sub := range w.subscribers {
-			if sub.subscriber.Patterns.Match(m.Topic) {
-				sub.subscriber.Deliver(m)
-			}
-		}
+		w.deliverToAll(m)
 	})
 }
 

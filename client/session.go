@@ -25,7 +25,7 @@ type Session struct {
 	sessionConfig
 
 	// Only the loop uses these.
-	reading  []*source // those not waiting for a predecessor
+	reading  []*source // all but standbys, and those that wait for a predecessor
 	turn     int       // index in reading
 	active   []*watch
 	failures []error
@@ -35,7 +35,7 @@ type Session struct {
 	// Bus.mu guards these.
 	tasks     []func() // for the loop
 	sendBytes int      // in tasks
-	watches   map[string]*watch
+	watches   map[watchKey]*watch
 	retired   []*watch // without subscriptions, but not yet released by the loop
 	closing   bool
 }
@@ -75,7 +75,7 @@ func UntilEnd() SessionOption { return func(c *sessionConfig) { c.untilEnd = tru
 
 // Session returns a session with no subscriptions.
 func (b *Bus) Session(options ...SessionOption) *Session {
-	s := &Session{bus: b, watches: map[string]*watch{}}
+	s := &Session{bus: b, watches: map[watchKey]*watch{}}
 	for _, option := range options {
 		option(&s.sessionConfig)
 	}

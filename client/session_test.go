@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -169,4 +170,57 @@ func TestAClientMayStartBeforeTheDistributor(t *testing.T) {
 	}()
 	w.start()
 	must(t, <-connected)
+}
+
+func TestEachSubscriptionKnowsWhichPatternMatched(t *testing.T) {
+	w := newWorld(t)
+	p, s := w.publisher(), w.bus.Session()
+	p.put(client.Image, "ES1", "old")
+	var got []string
+	note := func(m *client.Message) { got = append(got, fmt.Sprintf("%s:%s:%s", m.Pattern, m.Topic, m.Data)) }
+	_, err := s.Subscribe(w.ctx, "F", "NQ*", note, client.Also("ES*", "*1"))
+	must(t, err)
+	drain(t, s)
+	for _, topic := range []string{"ES1", "ES1", "NQ1", "CL1", "CL2"} {
+		p.put(client.Image, topic, "x")
+	}
+	drain(t, s)
+	_, err = s.Subscribe(w.ctx, "F", "CL1", note, client.WithoutData())
+	must(t, err)
+	drain(t, s)
+	p.put(client.Image, "CL1", "y")
+	drain(t, s)
+	want := []string{"ES*:ES1:old", "NQ*::", "ES*:ES1:x", "ES*:ES1:x", "NQ*:NQ1:x", "*1:CL1:x", "CL1:CL1:", "CL1::", "*1:CL1:y", "CL1:CL1:"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestMessagesAreTheCallersToKeep(t *testing.T) {
+	w := newWorld(t)
+	p, s := w.publisher(), w.bus.Session()
+	var kept *client.Message
+	for m, err := range s.Messages(w.ctx, "F", "A") {
+		if must(t, err); m.Kind == client.Synced {
+			p.put(client.Image, "A", "mine")
+			p.put(client.Image, "A", "never seen")
+		} else if m.Kind == client.Image {
+			kept = m
+			break
+		}
+	}
+	p.lap()
+	must(t, p.Close())
+	if got := describe(kept); got != "A image #1 mine" {
+		t.Errorf("kept %q", got)
+	}
+	ctx, cancel := context.WithCancel(w.ctx)
+	defer cancel()
+	var last error
+	for _, last = range s.Messages(ctx, "F", "A") { // leaving the loop freed the pattern
+		cancel()
+	}
+	if !errors.Is(last, context.Canceled) {
+		t.Errorf("the loop ended with %v", last)
+	}
 }

@@ -60,11 +60,11 @@ func (s snapshot) take(m *Message) {
 	case m.Kind == Delta && m.Snapshot:
 		s[key] = append(kept, m.Clone())
 	case m.Kind != StatusChange:
-	case m.Status == Stale && hasImage:
+	case hasImage && (m.Status == Stale || m.Status == Live):
 		for _, k := range kept {
 			k.Status, k.Reason = m.Status, m.Reason
 		}
-	case len(kept) == 0 || m.Status == Deleted || m.Status == NoImage:
+	case len(kept) == 0 || m.Status == Deleted || m.Status == NoImage || m.Status == Pending:
 		s[key] = []*Message{m.Clone()}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/message"
@@ -32,6 +33,8 @@ type SubscribeOption func(*subscribeConfig)
 
 type subscribeConfig struct {
 	patterns []string
+	conflate time.Duration
+	bare     bool
 	quiet    bool // providers and publishers are not told
 }
 
@@ -39,6 +42,27 @@ type subscribeConfig struct {
 // delivered once.
 func Also(patterns ...string) SubscribeOption {
 	return func(c *subscribeConfig) { c.patterns = append(c.patterns, patterns...) }
+}
+
+// Conflate gives each topic's state at most once an interval, as a snapshot, in
+// place of its images and deltas. A change after a quiet spell comes at once, as
+// does a publisher's last state. Events and status are not delayed. The
+// subscription is an observer: it never holds a lossless publisher back.
+func Conflate(interval time.Duration) SubscribeOption {
+	return func(c *subscribeConfig) { c.conflate = interval }
+}
+
+// WithoutData leaves Message.Data nil, for a handler that only needs to know
+// that something was published.
+func WithoutData() SubscribeOption { return func(c *subscribeConfig) { c.bare = true } }
+
+func withoutData(handler func(*Message)) func(*Message) {
+	var bare Message
+	return func(m *Message) {
+		bare = *m
+		bare.Data = nil
+		handler(&bare)
+	}
 }
 
 // Exact returns the pattern that matches only the topic of this name.
@@ -62,7 +86,7 @@ func (s *Session) Subscribe(ctx context.Context, feed, topics string, handler fu
 	if err := message.CheckName("feed", feed); err != nil {
 		return nil, err
 	}
-	sub, err := s.newSubscription(feed, config.patterns, handler)
+	sub, err := s.newSubscription(feed, config, handler)
 	if err == nil {
 		if err = sub.open(ctx, config.quiet); err != nil {
 			err = errors.Join(err, sub.Close())
@@ -74,11 +98,17 @@ func (s *Session) Subscribe(ctx context.Context, feed, topics string, handler fu
 	return sub, nil
 }
 
-func (s *Session) newSubscription(feed string, patterns []string, handler func(*Message)) (*Subscription, error) {
+func (s *Session) newSubscription(feed string, config subscribeConfig, handler func(*Message)) (*Subscription, error) {
 	if handler == nil {
 		return nil, message.Errorf(ErrInvalid, "the handler is nil")
 	}
-	set, err := pattern.ParseSet(patterns)
+	if config.conflate < 0 {
+		return nil, message.Errorf(ErrInvalid, "the conflation interval %v is negative", config.conflate)
+	}
+	if config.bare {
+		handler = withoutData(handler)
+	}
+	set, err := pattern.ParseSet(config.patterns)
 	if err != nil {
 		return nil, err
 	}
@@ -88,13 +118,15 @@ func (s *Session) newSubscription(feed string, patterns []string, handler func(*
 	if s.closing {
 		return nil, errSessionClosed
 	}
-	w := s.watch(feed)
-	for _, p := range set {
-		if w.patterns[p.String()] {
-			return nil, fmt.Errorf("pattern %q: %w", p, ErrDuplicateSubscription)
+	for _, w := range []*watch{s.watches[watchKey{feed, false}], s.watches[watchKey{feed, true}]} {
+		for _, p := range set {
+			if w != nil && w.patterns[p.String()] {
+				return nil, fmt.Errorf("pattern %q: %w", p, ErrDuplicateSubscription)
+			}
 		}
 	}
-	sub := &Subscription{subscriber: lane.Subscriber{Patterns: set, Handler: handler}, watch: w, id: b.nextID()}
+	w := s.watch(watchKey{feed, s.observer || config.conflate > 0})
+	sub := &Subscription{subscriber: lane.Subscriber{Patterns: set, Handler: handler, Conflate: config.conflate}, watch: w, id: b.nextID()}
 	w.subscriptions[sub.id] = sub
 	for _, p := range set {
 		w.patterns[p.String()] = true
@@ -193,7 +225,10 @@ func (sub *Subscription) sync() {
 		delete(values, topic)
 		delete(pending, topic)
 	}
-	s.Collecting, s.Claimed = false, nil
+	if sub.joined {
+		sub.remind()
+	}
+	s.Collecting, s.Claimed, s.Lacking = false, nil, nil
 	sub.unsynced, sub.joined, sub.lastValues = false, true, nil
 
 	for _, topic := range slices.Sorted(maps.Keys(values)) {
@@ -204,6 +239,20 @@ func (sub *Subscription) sync() {
 		s.Deliver(&Message{Feed: feed, Topic: topic, Kind: StatusChange, Status: Pending})
 	}
 	s.Deliver(&Message{Feed: feed, Kind: Synced})
+}
+
+// remind has providers notified again of the patterns that a heal left without
+// an image, which only they may be able to give.
+func (sub *Subscription) remind() {
+	s, w := &sub.subscriber, sub.watch
+	if len(s.Lacking) == 0 {
+		return
+	}
+	w.session.bus.mu.Lock()
+	defer w.session.bus.mu.Unlock()
+	for i := range s.Lacking {
+		w.session.bus.post(&wire.Remind{Watch: w.id, Subscription: sub.id, Pattern: s.Patterns[i].String()})
+	}
 }
 
 func deliverLastValue(s *lane.Subscriber, feed string, v wire.LastValue) {

@@ -113,8 +113,8 @@ func (t *Topic) Abandon() {
 }
 
 // SetStatus tells subscribers, present and future, how the topic stands. Stale
-// needs a reason, and the others take 0. NoImage and Deleted drop the topic's
-// state. Pending is not a publisher's to say.
+// needs a reason, and the others take 0. NoImage, Deleted and Pending drop the
+// topic's state; Pending says that it is not being published for now.
 func (t *Topic) SetStatus(status Status, reason Reason) error {
 	code, ok := lane.StatusCode(status, reason)
 	if !ok {

@@ -161,16 +161,19 @@ func (s *Session) sleep() {
 	doorbell := ringbuf.Bell{Word: &s.doorbell}
 	words.Add(doorbell.Word, doorbell.Arm())
 	for _, src := range s.reading {
-		bell := src.DataBell()
-		words.Add(bell.Word, bell.Arm())
-		fenced = fenced && src.Fenced()
+		fenced = src.Arm(words) && fenced
+	}
+	timeout := longestSleep
+	for _, src := range s.reading {
+		src.ArmForDeath(words)
+		timeout = min(timeout, src.UntilDue())
 	}
 	if !fenced && !s.ready() {
 		words.Wait(firstSleep)
 	}
 	// If a bell was rung during the first sleep, its word has changed, and this returns at once.
 	if !s.ready() {
-		words.Wait(longestSleep)
+		words.Wait(timeout)
 	}
 }
 

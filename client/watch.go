@@ -15,8 +15,8 @@ import (
 // subscription there. This file has its dealings with the distributor, which
 // Bus.mu guards; watch_loop.go has what the session's loop does with it.
 type watch struct {
-	id      uint64
-	feed    string
+	id uint64
+	watchKey
 	session *Session
 	watchLoop
 
@@ -31,6 +31,13 @@ type watch struct {
 	lostSends     map[Source]*lane.LostSends
 }
 
+// watchKey tells a session's watches apart. Its conflated subscriptions have a
+// place of their own in each lane, as observers.
+type watchKey struct {
+	feed     string
+	observer bool
+}
+
 type refusal struct {
 	cause  error
 	serial uint64
@@ -40,15 +47,15 @@ type refusal struct {
 const maxFinished = 256
 
 // watch returns the session's watch of a feed. It runs under Bus.mu.
-func (s *Session) watch(feed string) *watch {
-	w := s.watches[feed]
+func (s *Session) watch(key watchKey) *watch {
+	w := s.watches[key]
 	if w == nil {
 		w = &watch{
-			id: wire.RandomID(), feed: feed, session: s,
+			id: wire.RandomID(), watchKey: key, session: s,
 			subscriptions: map[uint64]*Subscription{}, patterns: map[string]bool{},
 			open: map[Source]*source{}, refusals: map[Source]refusal{},
 		}
-		s.watches[feed], s.bus.watches[w.id] = w, w
+		s.watches[key], s.bus.watches[w.id] = w, w
 		w.post(func() { s.active = append(s.active, w) })
 	}
 	return w
@@ -101,7 +108,7 @@ func (w *watch) registration() (wire.Frame, error) {
 	if !w.wanted() {
 		return wire.Frame{}, errSessionClosed
 	}
-	body := &wire.Watch{Watch: w.id, Feed: w.feed, Observer: w.session.observer}
+	body := &wire.Watch{Watch: w.id, Feed: w.feed, Observer: w.observer}
 	if w.confirmed {
 		body.Instance, body.Serial = w.instance, w.serial
 	}
@@ -190,13 +197,14 @@ func (w *watch) follow(offer *wire.Offer, files []*os.File) (*source, error) {
 	}
 	follower, err := lane.Follow(mapping, lane.Following{
 		Feed: w.feed, Source: offer.Source, Codec: offer.Codec, Folder: NewFolder(offer.Codec),
-		Slot: int(offer.Slot), Start: lane.Start(offer.Start), Address: w.id, Interrupt: &w.session.interrupt,
+		Slot: int(offer.Slot), Start: lane.Start(offer.Start), Observer: w.observer, Address: w.id, Interrupt: &w.session.interrupt,
 	})
 	if err != nil {
 		mapping.Close()
 		return nil, err
 	}
-	return &source{Follower: follower, slot: offer.Slot}, nil
+	mapping.Listen(lane.Silence{Pulse: offer.Pulse, Looks: offer.Looks}, w.session.ring)
+	return &source{Follower: follower, slot: offer.Slot, terms: mapping.Layout().Terms}, nil
 }
 
 // missed runs under Bus.mu.
@@ -224,7 +232,7 @@ func (w *watch) retire() {
 	for _, src := range w.open {
 		src.LetGo()
 	}
-	delete(s.watches, w.feed)
+	delete(s.watches, w.watchKey)
 	delete(b.watches, w.id)
 	b.post(&wire.Unwatch{Watch: w.id})
 	s.retired = append(s.retired, w)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/wire"
+	"github.com/tickbus/tickbus/ringbuf"
 )
 
 // watchLoop is the part of a watch that only the session's loop uses.
@@ -22,10 +23,17 @@ type watchLoop struct {
 // source is a lane that a session follows.
 type source struct {
 	*lane.Follower
-	slot uint32
+	slot  uint32
+	terms ringbuf.Terms
 	// predecessors had ended by the time this lane came. They are drained first,
 	// so that this one's images are never followed by their deltas or stale.
 	predecessors []*source
+}
+
+func (src *source) unblocked() bool { return allDrained(src.predecessors) }
+
+func allDrained(list []*source) bool {
+	return !slices.ContainsFunc(list, func(src *source) bool { return !src.Drained() })
 }
 
 func (w *watch) source(id Source) *source {
@@ -41,8 +49,8 @@ func (w *watch) endedSources() []*source {
 	return slices.DeleteFunc(slices.Clone(w.sources), func(src *source) bool { return !src.CheckGone() })
 }
 
-// undrained removes the sources that have been let go from a list.
-func (w *watch) undrained(list []*source) []*source {
+// kept removes the sources that have been let go from a list.
+func (w *watch) kept(list []*source) []*source {
 	return slices.DeleteFunc(list, func(src *source) bool { return !slices.Contains(w.sources, src) })
 }
 
@@ -125,22 +133,27 @@ func (w *watch) catchUp() {
 	}()
 }
 
-// settle drops the sources that are done, and says synced where it is due.
+// settle drops the sources that are done, chooses among standbys, and says synced where it is due.
 func (w *watch) settle() {
 	w.sources = slices.DeleteFunc(w.sources, func(src *source) bool {
-		if src.TakeSynced() {
-			w.oweSyncedToAll()
-		}
-		if !src.Done() {
+		if src.Review(); !src.Done() {
 			return false
 		}
+		w.takeSynced(src)
 		if err := src.Err(); err != nil {
 			w.session.failures = append(w.session.failures, err)
 		}
 		w.finish(src)
 		return true
 	})
-	if w.missingAfter = w.undrained(w.missingAfter); len(w.missing) > 0 && len(w.missingAfter) == 0 {
+	for _, src := range w.sources {
+		src.predecessors = w.kept(src.predecessors)
+	}
+	w.elect()
+	for _, src := range w.sources {
+		w.takeSynced(src)
+	}
+	if w.missingAfter = w.kept(w.missingAfter); len(w.missing) > 0 && allDrained(w.missingAfter) {
 		w.catchUp()
 	}
 	w.unsynced = slices.DeleteFunc(w.unsynced, func(sub *Subscription) bool {
@@ -152,9 +165,15 @@ func (w *watch) settle() {
 	})
 }
 
+func (w *watch) takeSynced(src *source) {
+	if src.TakeSynced() {
+		w.oweSyncedToAll()
+	}
+}
+
 func (w *watch) appendReadable(dst []*source) []*source {
 	for _, src := range w.sources {
-		if src.predecessors = w.undrained(src.predecessors); len(src.predecessors) == 0 {
+		if src.NeedsPolling() && src.unblocked() {
 			dst = append(dst, src)
 		}
 	}

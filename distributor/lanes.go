@@ -18,6 +18,7 @@ func (d *Distributor) publish(from *core.Client, req *wire.Publish, files []*os.
 	if err != nil {
 		return err
 	}
+	mapping.Listen(lane.Silence{}, nil)
 	d.reapByName(req.Feed)
 	d.mu.Lock()
 	feed, err := d.core.Publish(from, req, mapping, time.Now())

@@ -74,6 +74,8 @@ func (d *Distributor) route(client *core.Client, body wire.Body) (reply wire.Bod
 		err = d.core.Subscribe(client, req)
 	case *wire.Unsubscribe:
 		d.core.Unsubscribe(client, req)
+	case *wire.Remind:
+		d.core.Remind(client, req)
 	case *wire.Finish:
 		d.core.Finish(client, req)
 	case *wire.Notify:

@@ -3,6 +3,7 @@ package ringbuf
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Layout is a lane's fixed geometry.
@@ -14,6 +15,14 @@ type Layout struct {
 	MaxTopics   int  // entries in the dictionary
 	TableSize   int  // bytes for names, images and deltas; a multiple of 4096
 	Lossless    bool // the writer does not pass the slowest holding reader
+	Terms
+}
+
+// Terms is what a writer tells its readers to expect of it.
+type Terms struct {
+	Heartbeat time.Duration // the longest between two beats or messages; 0 promises none
+	Group     string        // its failover group, of at most 255 bytes, if it has one
+	Priority  int32         // in that group
 }
 
 // MaxWindow is the most segments in a window.
@@ -38,15 +47,21 @@ const (
 	offMaxReaders  = 28
 	offMaxTopics   = 32
 	offTableSize   = 40
-	offHead        = 128 // number of the segment being written
-	offFenced      = 136 // 1 while every commit is followed by a fence
-	offEnded       = 140 // 1 once the writer has closed
-	offSeq         = 256 // seq of the newest message
-	offApplied     = 264 // position of the last record applied to the table
-	offTopics      = 384 // entries in use
-	offBlockedOn   = 388 // 1 + the slot that a lossless writer waits for
-	offTableUsed   = 392 // bytes of the table's heap handed out
-	offDirectory   = 512 // a word a window place: number<<16 | index in the pool
+	offHeartbeat   = 48
+	offPriority    = 56
+	offHead        = 128                        // number of the segment being written
+	offFenced      = 136                        // 1 while every commit is followed by a fence
+	offEnded       = 140                        // 1 once the writer has closed
+	offLife        = 144                        // a robust futex, which the kernel marks if the writer dies
+	offReadiness   = 148                        // a Readiness; also a futex
+	offSeq         = 256                        // seq of the newest message
+	offApplied     = 264                        // position of the last record applied to the table
+	offBeats       = 272                        // a count
+	offTopics      = 384                        // entries in use
+	offBlockedOn   = 388                        // 1 + the slot that a lossless writer waits for
+	offTableUsed   = 392                        // bytes of the table's heap handed out
+	offDirectory   = 512                        // a word a window place: number<<16 | index in the pool
+	offGroup       = offDirectory + 8*MaxWindow // a size byte and the name
 	headerSize     = page
 
 	flagLossless = 1
@@ -77,6 +92,8 @@ func (l Layout) Check() error {
 		{"reader count", l.MaxReaders, 1, 4096, 1},
 		{"topic count", l.MaxTopics, 1, 1 << 28, 1},
 		{"table size", l.TableSize, page, 64 << 30, page},
+		{"heartbeat in nanoseconds", int(l.Heartbeat), 0, int(24 * time.Hour), 1},
+		{"size of the group's name", len(l.Group), 0, 255, 1},
 	} {
 		if f.value < f.low || f.value > f.high {
 			return fmt.Errorf("%s %d is not between %d and %d", f.name, f.value, f.low, f.high)
@@ -124,6 +141,9 @@ func (l Layout) write(m memory) {
 	*m.u32(offMaxReaders) = uint32(l.MaxReaders)
 	*m.u32(offMaxTopics) = uint32(l.MaxTopics)
 	*m.u64(offTableSize) = uint64(l.TableSize)
+	*m.u64(offHeartbeat) = uint64(l.Heartbeat)
+	*m.u32(offPriority) = uint32(l.Priority)
+	copy(m.bytes(offGroup, 256), append([]byte{byte(len(l.Group))}, l.Group...))
 	m.store(offMagic, magic) // last: a reader that finds it finds the rest
 }
 
@@ -146,6 +166,11 @@ func readLayout(lane []byte) (Layout, error) {
 		MaxTopics:   int(*m.u32(offMaxTopics)),
 		TableSize:   int(*m.u64(offTableSize)),
 		Lossless:    *m.u32(offFlags)&flagLossless != 0,
+		Terms: Terms{
+			Heartbeat: time.Duration(*m.u64(offHeartbeat)),
+			Group:     string(m.bytes(offGroup+1, int(lane[offGroup]))),
+			Priority:  int32(*m.u32(offPriority)),
+		},
 	}
 	if err := l.Check(); err != nil {
 		return Layout{}, corrupt("%v", err)

@@ -251,6 +251,15 @@ func (r *Reader) Heal() (lost uint64, err error) {
 	return r.seq - passed, nil
 }
 
+// Suspend gives up the pin and any hold, and shows monitors no lag. The reader
+// must Join before it looks at the ring again.
+func (r *Reader) Suspend() {
+	r.slot.LetGo()
+	r.slot.m.store(slotPin, 0)
+	r.slot.m.store(slotSeq, ^uint64(0))
+	r.ringRoomBell()
+}
+
 // Close gives up the pin. The reader and its Record must not be used again.
 func (r *Reader) Close() {
 	r.slot.Reset(false)

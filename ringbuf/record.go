@@ -49,44 +49,61 @@ func commitWord(topic uint32, size int, kind Kind) uint64 {
 	return uint64(topic)<<32 | uint64(size)<<4 | uint64(kind)
 }
 
-// Status is what a writer says of a topic, in three bits. The table acts on
-// the values named here and carries the others.
+// Status is what a writer says of a topic: Withdrawn, or a number below 8. The
+// table acts on the values named here and carries the others.
 type Status uint8
 
-// An image makes its topic Live. Deleted and NoImage drop the image.
+// An image makes its topic Live. The others drop the image.
 const (
 	Live Status = iota
 	Deleted
 	NoImage
 
+	// Withdrawn is a topic that its writer has stopped publishing for now.
+	Withdrawn = Deleted | Status(orphaned)
+
 	maxStatus Status = 7
 )
 
+// StatusOf returns the status that a StatusChange record's byte stands for.
+func StatusOf(b byte) Status {
+	if Status(b) == Withdrawn {
+		return Withdrawn
+	}
+	return Status(b) & maxStatus
+}
+
+// Absent reports whether s is Deleted or Withdrawn.
+func (s Status) Absent() bool { return s&maxStatus == Deleted }
+
 // condition is the low four bits of an entry's mark: a Status, and whether
-// the topic has state that the table cannot give.
+// the topic has state that the table cannot give. An absent topic has none,
+// which leaves room for Withdrawn.
 type condition uint8
 
 const orphaned condition = 8
 
-func (c condition) status() Status { return Status(c) & maxStatus }
+func (c condition) status() Status { return StatusOf(byte(c)) }
+
+func (c condition) orphaned() bool { return c&orphaned != 0 && c.status() != Withdrawn }
 
 // voidsImage reports whether an image that the entry still names is out of date.
 func (c condition) voidsImage() bool { return c&orphaned != 0 || c.status() == Deleted }
 
 // withStatus returns the condition after a status record.
 func (c condition) withStatus(s Status) condition {
-	switch s {
-	case Deleted:
-		return condition(Deleted)
-	case NoImage:
+	switch {
+	case s == NoImage:
 		return orphaned
+	case c.orphaned() && !s.Absent():
+		return orphaned | condition(s)
 	}
-	return c&orphaned | condition(s)
+	return condition(s)
 }
 
 // withOrphan returns the condition after a change that has no image to apply to.
 func (c condition) withOrphan() condition {
-	if c.status() == Deleted {
+	if c.status().Absent() {
 		return orphaned
 	}
 	return c | orphaned

@@ -41,6 +41,9 @@ func (w *Writer) Blocker() int {
 	if !w.layout.Lossless || w.head < window {
 		return -1
 	}
+	if w.layout.Group != "" && w.Readiness() == NotReady {
+		return -1 // nobody reads it yet
+	}
 	blocker, slowest := -1, w.head-window+2
 	for i := range w.layout.MaxReaders {
 		s := w.Slot(i).m

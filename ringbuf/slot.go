@@ -38,6 +38,9 @@ func (s Slot) Reset(holds bool) {
 // LetGo stops a lossless writer from waiting for this reader. The pin stays.
 func (s Slot) LetGo() { s.m.store32(slotHolds, 0) }
 
+// Hold makes a lossless writer wait for this reader again.
+func (s Slot) Hold() { s.m.store32(slotHolds, 1) }
+
 // Progress returns what the reader last reported: the seq that it had reached,
 // how often it was lapped, and how many messages that cost.
 func (s Slot) Progress() (seq, gaps, lost uint64) {

@@ -19,7 +19,7 @@ type State struct {
 func (s *State) Status() Status { return s.condition.status() }
 
 // Orphaned reports whether the topic has state that the table cannot give.
-func (s *State) Orphaned() bool { return s.condition&orphaned != 0 }
+func (s *State) Orphaned() bool { return s.condition.orphaned() }
 
 // apply is to a State what table.applyNext is to the table.
 func (s *State) apply(rec Record) {
@@ -28,7 +28,7 @@ func (s *State) apply(rec Record) {
 	case rec.Kind == Image:
 		s.Records, s.condition = append(s.Records[:0], rec), 0
 	case rec.Kind == StatusChange:
-		s.condition = s.condition.withStatus(Status(rec.Data[0]) & maxStatus)
+		s.condition = s.condition.withStatus(StatusOf(rec.Data[0]))
 	case len(s.Records) == 0:
 		s.condition = s.condition.withOrphan()
 	case rec.Kind == Delta:

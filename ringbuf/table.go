@@ -186,7 +186,7 @@ func (tb *table) apply(u *update, kind Kind, body []byte) {
 	case Delta:
 		tb.appendDelta(u, body)
 	case StatusChange:
-		tb.mark(u, t.condition.withStatus(Status(body[0])))
+		tb.mark(u, t.condition.withStatus(StatusOf(body[0])))
 	case SentState:
 		if t.block == 0 {
 			t.condition = t.condition.withOrphan()

@@ -143,7 +143,7 @@ func (w *Writer) Abandon() {
 
 // SetStatus publishes a topic's status.
 func (w *Writer) SetStatus(t *Topic, s Status) error {
-	return w.Publish(t, StatusChange, 0, []byte{byte(s & maxStatus)})
+	return w.Publish(t, StatusChange, 0, []byte{byte(StatusOf(byte(s)))})
 }
 
 // Gap says that lost messages never reached the lane, and skips their seqs.

@@ -50,6 +50,13 @@ func (s *WaitSet) Add(word *uint32, value uint32) {
 	s.words = append(s.words, waitWord{value: uint64(value), word: word, flags: futex32})
 }
 
+// AddOptional is Add for a word that Wait may ignore if it has too many. Call it last.
+func (s *WaitSet) AddOptional(word *uint32, value uint32) {
+	if len(s.words) < maxWaitWords {
+		s.Add(word, value)
+	}
+}
+
 // Clear empties the set.
 func (s *WaitSet) Clear() { s.words = s.words[:0] }
 

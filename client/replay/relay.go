@@ -10,7 +10,7 @@ import (
 
 // Relay publishes a subscription's messages again, with their times, gaps and
 // status. Each source gets a publisher of its own, which is closed once every
-// topic of the source has been said to have ended or died.
+// topic of the source has been said to have ended, died or been superseded.
 type Relay struct {
 	open    func(client.Codec) (*client.Publisher, error)
 	sources map[client.Source]*relayed
@@ -48,10 +48,10 @@ func NewRelay(open func(client.Codec) (*client.Publisher, error)) *Relay {
 	return &Relay{open: open, sources: map[client.Source]*relayed{}}
 }
 
-// Publish passes one message on. It ignores Pending, unknown kinds, and sends
+// Publish passes one message on. It ignores unknown kinds, and Pending and sends
 // from no publisher, which are no part of a feed.
 func (r *Relay) Publish(m *client.Message) error {
-	if m.Sent && m.Source == 0 || m.Kind == client.StatusChange && m.Status == client.Pending {
+	if m.Source == 0 && (m.Sent || m.Kind == client.StatusChange && m.Status == client.Pending) {
 		return nil
 	}
 	if m.Kind.HasData() || !r.sawBody {
@@ -99,7 +99,7 @@ func (r *Relay) pass(m *client.Message) error {
 	}
 	src := r.sources[m.Source]
 	if src == nil {
-		if m.Kind == client.StatusChange && isOver(m.Status, m.Reason) {
+		if m.Kind == client.StatusChange && isOver(m.Status, relayedReason(m)) {
 			return nil // nothing of it is left to mark
 		}
 		pub, err := r.open(r.codec)
@@ -188,24 +188,33 @@ func (s *relayed) publish(m *client.Message) error {
 }
 
 func (t *relayedTopic) has(m *client.Message) bool {
-	return t.status == m.Status && t.reason == m.Reason
+	return t.status == m.Status && t.reason == relayedReason(m)
+}
+
+// relayedReason returns a reason that a publisher can give. The copy of a
+// superseded source ends, and if the source comes back it gets a new one.
+func relayedReason(m *client.Message) client.Reason {
+	switch {
+	case m.Status != client.Stale:
+		return 0
+	case m.Reason == client.Superseded:
+		return client.Ended
+	}
+	return cmp.Or(m.Reason, client.Silent)
 }
 
 func (s *relayed) setStatus(t *relayedTopic, m *client.Message) error {
-	var reason client.Reason
-	if m.Status == client.Stale {
-		reason = cmp.Or(m.Reason, client.Silent)
-	}
+	reason := relayedReason(m)
 	s.note(t, m.Status, reason)
 	return t.SetStatus(m.Status, reason)
 }
 
-// note counts a deleted topic out, since a source's end says nothing of it.
+// note counts a deleted or pending topic out, since a source's end says nothing of it.
 func (s *relayed) note(t *relayedTopic, status client.Status, reason client.Reason) {
-	if t.status == client.Deleted || isOver(t.status, t.reason) {
+	if t.status == client.Deleted || t.status == client.Pending || isOver(t.status, t.reason) {
 		s.alive++
 	}
-	if status == client.Deleted || isOver(status, reason) {
+	if status == client.Deleted || status == client.Pending || isOver(status, reason) {
 		s.alive--
 	}
 	t.status, t.reason, s.ending = status, reason, isOver(status, reason)

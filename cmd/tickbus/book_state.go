@@ -35,7 +35,7 @@ func newTopicBooks(feed, topic string) *topicBooks { return &topicBooks{feed: fe
 // apply reports whether the message concerns the book that is shown.
 func (t *topicBooks) apply(m *client.Message) (shown bool, err error) {
 	switch {
-	case m.Sent && m.Source == 0, m.Kind == client.StatusChange && m.Status == client.Pending:
+	case m.Sent && m.Source == 0, m.Status == client.Pending && m.Source == 0:
 		return false, nil
 	case m.Kind.HasData() && m.Codec != client.Market:
 		return false, fmt.Errorf("feed %q has codec %v, not market, so it has no books; see its data with get or sub", t.feed, m.Codec)
@@ -62,7 +62,7 @@ func (t *topicBooks) find(m *client.Message) *sourceBook {
 	if m.Kind == client.Image || m.Kind == client.Delta && !b.imaged || m.Status == client.Deleted {
 		// What an ended source left is out of date from here on.
 		t.sources = append(slices.DeleteFunc(t.sources, func(other *sourceBook) bool {
-			return other == b || other.reason == client.Ended || other.reason == client.Died
+			return other == b || other.reason == client.Ended || other.reason == client.Died || other.reason == client.Superseded
 		}), b)
 	}
 	return b
@@ -70,7 +70,7 @@ func (t *topicBooks) find(m *client.Message) *sourceBook {
 
 func (b *sourceBook) apply(m *client.Message) error {
 	b.status, b.reason = m.Status, m.Reason
-	if m.Status == client.NoImage || m.Status == client.Deleted {
+	if m.Status == client.NoImage || m.Status == client.Deleted || m.Status == client.Pending {
 		b.imaged = false
 	}
 	switch {

@@ -125,3 +125,27 @@ func (c choiceValue[T]) names() (names []string) {
 	}
 	return names
 }
+
+// intervalValue is a duration within limits. Its default of 0 means none.
+type intervalValue struct {
+	value       *time.Duration
+	least, most time.Duration
+}
+
+func (*intervalValue) Type() string { return "D" }
+
+func (v *intervalValue) String() string {
+	if *v.value == 0 {
+		return ""
+	}
+	return v.value.String()
+}
+
+func (v *intervalValue) Set(text string) error {
+	d, err := time.ParseDuration(text)
+	if err != nil || d != 0 && (d < v.least || d > v.most) {
+		return fmt.Errorf("use a duration from %v to %v, such as 100ms", v.least, v.most)
+	}
+	*v.value = d
+	return nil
+}

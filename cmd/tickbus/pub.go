@@ -36,19 +36,25 @@ With --hold they stay live.`,
   tickbus pub CME CL -- -37.63
   tickbus pub X AAPL '{"bids":[["320.14","25"]],"asks":[]}' --codec market --hold
   tail -f door.log | tickbus pub HOUSE /door/open --kind event
-  tickbus sub A --json | tickbus pub B`,
+  tickbus sub A --json | tickbus pub B
+  prices | tickbus pub FX --standby fx --priority 2 --heartbeat 100ms`,
 		Args:              arguments("FEED", "[TOPIC]", "[DATA]"),
 		ValidArgsFunction: a.completeFeed,
 		RunE:              o.run,
 	}
 	choiceFlag(cmd, &o.kind, "kind", "what the messages are", client.Image, client.Delta, client.Event)
 	choiceFlag(cmd, &o.codec, "codec", "how the data is encoded", client.Raw, client.JSON, client.Market)
+	cmd.Flags().StringVar(&o.group, "standby", "", "join the failover `GROUP`, ready after the first message")
+	cmd.Flags().Int32Var(&o.priority, "priority", 0, "subscribers follow the group's live member of the highest `N`")
 	o.addFlags(cmd)
 	return cmd
 }
 
 func (o *pubOptions) run(cmd *cobra.Command, args []string) error {
 	o.feed = args[0]
+	if o.group == "" && (cmd.Flags().Changed("priority") || cmd.Flags().Changed("standby")) {
+		return usageError{errors.New("name the failover group, as in --standby GROUP --priority N")}
+	}
 	maxMessage, err := o.maxMessage()
 	if err != nil {
 		return err
@@ -82,7 +88,7 @@ func (o *pubOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if len(args) == 3 {
-		err = topic.Publish(o.kind, time.Now().UnixNano(), body)
+		err = o.published(topic.Publish(o.kind, time.Now().UnixNano(), body))
 	} else {
 		err = o.publishLines(ctx, topic)
 	}
@@ -102,7 +108,7 @@ func (o *pubOptions) publishLines(ctx context.Context, topic *client.Topic) erro
 		if body, err = jsonform.AppendBody(body[:0], o.codec, o.kind, line); err != nil {
 			return err
 		}
-		return topic.Publish(o.kind, time.Now().UnixNano(), body)
+		return o.published(topic.Publish(o.kind, time.Now().UnixNano(), body))
 	})
 }
 
@@ -116,7 +122,7 @@ func (o *pubOptions) publishJSONLines(ctx context.Context, bus *client.Bus) erro
 		m, err := parser.Parse(line)
 		switch {
 		case err == nil:
-			return relay.Publish(m)
+			return o.published(relay.Publish(m))
 		case !errors.Is(err, jsonform.ErrUnknownKind):
 			return err
 		case !warned:

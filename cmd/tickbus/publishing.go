@@ -20,8 +20,12 @@ type publishing struct {
 	waitSubscribers int
 	limits          lane.Limits
 	cpu             cpuValue
+	heartbeat       time.Duration
+	group           string
+	priority        int32
 
-	opened bool // a publisher has been
+	opened  bool // a publisher has been
+	unready []*client.Publisher
 }
 
 func (p *publishing) addFlags(cmd *cobra.Command) {
@@ -29,6 +33,7 @@ func (p *publishing) addFlags(cmd *cobra.Command) {
 	flags.BoolVar(&p.lossless, "lossless", false, "wait for the slowest subscriber, observers aside")
 	flags.BoolVar(&p.hold, "hold", false, "stay live after the input ends")
 	flags.Var((*countValue)(&p.waitSubscribers), "wait-subscribers", "start when N sessions, observers aside, are reading the feed")
+	flags.Var(&intervalValue{&p.heartbeat, lane.MinHeartbeat, lane.MaxHeartbeat}, "heartbeat", "promise a sign of life this often; three missed make the topics stale")
 	flags.Var((*sizeValue)(&p.limits.RingSize), "ring-size", "how far a subscriber can fall behind (default 16MiB)")
 	flags.Var((*sizeValue)(&p.limits.MaxMessage), "max-message", "the largest message (default 1MiB, or a quarter of the ring)")
 	flags.Var((*sizeValue)(&p.limits.TableSize), "table-size", "the most memory for topics' names and states (default 1GiB)")
@@ -59,20 +64,53 @@ func (p *publishing) open(ctx context.Context, bus *client.Bus, codec client.Cod
 	options := []client.PublisherOption{
 		client.WithCodec(codec), client.RingSize(p.limits.RingSize), client.MaxMessage(p.limits.MaxMessage),
 		client.TableSize(p.limits.TableSize), client.MaxReaders(p.limits.MaxReaders), client.MaxTopics(p.limits.MaxTopics),
+		client.Heartbeat(p.heartbeat),
+	}
+	if p.group != "" {
+		options = append(options, client.Standby(p.group, int(p.priority)))
 	}
 	if p.lossless {
 		options = append(options, client.Lossless(ctx))
 	}
 	pub, err := bus.Publisher(ctx, p.feed, options...)
+	if err != nil {
+		return nil, err
+	}
+	if p.heartbeat > 0 {
+		go keepBeating(pub, p.heartbeat)
+	}
+	if p.group != "" {
+		p.unready = append(p.unready, pub)
+	}
 	first := !p.opened
-	if p.opened = true; err != nil || !first || p.waitSubscribers == 0 {
-		return pub, err
+	if p.opened = true; !first || p.waitSubscribers == 0 {
+		return pub, nil
 	}
 	notice := time.AfterFunc(time.Second, func() {
 		p.log.Info(fmt.Sprintf("waiting for %s to feed %q", plural(p.waitSubscribers, "subscriber"), p.feed))
 	})
 	defer notice.Stop()
 	return pub, pub.WaitSubscribers(ctx, p.waitSubscribers)
+}
+
+// keepBeating returns once the publisher is closed.
+func keepBeating(pub *client.Publisher, interval time.Duration) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for pub.Beat() == nil {
+		<-ticker.C
+	}
+}
+
+// published passes on the outcome of publishing. A standby is ready after its first message.
+func (p *publishing) published(err error) error {
+	if err == nil {
+		for _, pub := range p.unready {
+			_ = pub.Ready() // it fails only if the publisher has been closed
+		}
+		p.unready = nil
+	}
+	return err
 }
 
 // holdOn returns at once, or with --hold on a signal.

@@ -151,6 +151,12 @@ func appendFeedStatus(text []byte, f client.FeedStatus) []byte {
 		if p.Lossless {
 			mode = "lossless"
 		}
+		if p.Group != "" {
+			mode += fmt.Sprintf(", %s in group %s at priority %d", p.Role, p.Group, p.Priority)
+		}
+		if p.Silent {
+			mode += fmt.Sprintf(", silent (heartbeat %v)", p.Heartbeat)
+		}
 		if c := p.WaitingFor; c != nil {
 			mode += fmt.Sprintf(", waiting for %s (pid %d)", c.Name, c.PID)
 		}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"github.com/tickbus/tickbus/client"
@@ -11,6 +13,7 @@ type subOptions struct {
 	subscribing
 	json, exact, untilEnd bool
 	count                 int
+	conflate              time.Duration
 }
 
 func subCommand(a *app) *cobra.Command {
@@ -32,6 +35,7 @@ With no PATTERN it prints the whole feed. The feed need not exist yet.
 	cmd.Flags().BoolVar(&o.json, "json", false, "print one JSON object a line")
 	cmd.Flags().Var((*countValue)(&o.count), "count", "exit after N images, deltas and events")
 	cmd.Flags().BoolVar(&o.untilEnd, "until-end", false, "exit once a live publisher has been seen, and all have ended")
+	cmd.Flags().Var(&intervalValue{&o.conflate, 0, 24 * time.Hour}, "conflate", "print each topic's state at most this often; events are all printed")
 	exactFlag(cmd, &o.exact)
 	o.addFlags(cmd)
 	return cmd
@@ -63,7 +67,7 @@ func (o *subOptions) run(cmd *cobra.Command, args []string) error {
 		}
 	}
 	topics := patterns(args[1:], o.exact)
-	if _, err := session.Subscribe(cmd.Context(), args[0], topics[0], show, client.Also(topics[1:]...)); err != nil {
+	if _, err := session.Subscribe(cmd.Context(), args[0], topics[0], show, client.Also(topics[1:]...), client.Conflate(o.conflate)); err != nil {
 		return err
 	}
 	o.out.endWithReader()

@@ -18,7 +18,9 @@ type Follower struct {
 	interrupt *atomic.Uint32
 	// epoch goes up whenever the routes may be out of date: a subscriber comes
 	// or goes, or the reader is lapped.
-	epoch  uint32
+	epoch uint32
+	// calm is set while there is nothing to do but read the ring.
+	calm   bool
 	routes routes
 	taps   taps
 	// direct is the message of the usual path, which sets only what changes.
@@ -31,6 +33,10 @@ type Follower struct {
 	join   join
 	sends  sends
 	ending ending
+	veil   veil
+	standby
+	conflation conflation
+	letGo      atomic.Bool
 }
 
 // Start says where in a lane a follower begins.
@@ -54,6 +60,8 @@ type Following struct {
 	Folder ringbuf.Folder
 	Slot   int
 	Start  Start
+	// Observer is set if the slot does not hold a lossless writer back.
+	Observer bool
 	// Address is what this follower's send markers carry.
 	Address uint64
 	// Interrupt, while it is not 0, makes Poll return before the next message.
@@ -86,6 +94,12 @@ func Follow(m *Mapping, how Following) (*Follower, error) {
 	f.join.states.folder = how.Folder
 	f.join.late = how.Start == AtHeadAfterGap
 	f.sends.address = how.Address
+	if layout.Group != "" {
+		f.standby = standby{
+			duty: waiting, holds: layout.Lossless && !how.Observer,
+			joinedReady: how.Start != AtFirst && m.Readiness() != ringbuf.NotReady,
+		}
+	}
 	if how.Start == AtHead {
 		if err := f.reader.Join(); err != nil {
 			return nil, err
@@ -103,36 +117,45 @@ func (f *Follower) Pos() uint64 { return f.reader.Pos() }
 
 // LetGo stops a lossless writer from waiting for this follower. Any goroutine
 // may call it before Close.
-func (f *Follower) LetGo() { f.slot.LetGo() }
-
-// Ready reports whether Poll has work that no bell will announce.
-func (f *Follower) Ready() bool {
-	return f.Joining() || (f.reader.Ready() || f.ending.reason != 0) && !f.sends.waiting()
+func (f *Follower) LetGo() {
+	f.letGo.Store(true)
+	f.slot.LetGo()
 }
 
 // Close gives up the slot and unmaps the lane.
 func (f *Follower) Close() {
 	f.reader.Close()
-	f.release()
+	f.Mapping.Close()
 }
 
 // Poll does a bounded amount of work, and returns how many records and topics
 // it went through. If there is none, it first looks at the ring spins more times.
 func (f *Follower) Poll(spins int) int {
-	if f.join.left > 0 || f.join.late || f.ending.reason != 0 {
-		return f.pollUnsettled()
+	if f.calm {
+		if n := f.readRing(spins); n > 0 || !f.Dying() {
+			return n
+		}
 	}
-	return f.readRing(spins)
+	if !f.Followed() {
+		return f.pollReadiness()
+	}
+	n := f.pollUnsettled()
+	f.calm = f.duty == leading && f.veil.reason == 0 && !f.veil.sweeping() && f.fate() == 0 && !f.Silent() &&
+		!f.owesState() && f.UntilDue() > 0
+	return n
 }
 
 func (f *Follower) pollUnsettled() int {
-	if f.ending.drained && !f.Joining() {
-		n := f.sayStale()
-		if f.Done() {
-			f.interrupt.Store(1)
-		}
+	// Looking first keeps a message that ends a silence from being marked silent.
+	arrived := f.reader.Ready()
+	if n := f.sweep(); n > 0 {
 		return n
 	}
+	if f.duty == retiring {
+		f.suspend()
+		return 1
+	}
+	f.flushDue()
 	n := 0
 	if f.Joining() {
 		// The session looks for finished joins after each step. Returning once
@@ -142,11 +165,15 @@ func (f *Follower) pollUnsettled() int {
 			return n
 		}
 	}
-	n += f.readRing(0)
-	if n == 0 && f.ending.reason != 0 && !f.reader.Ready() {
+	if f.ending.drained {
+		return n
+	}
+	if arrived {
+		n += f.readRing(0)
+	} else if f.ending.reason != 0 {
 		f.ending.drained = true
 		f.interrupt.Store(1)
-		return 1
+		n++
 	}
 	return n
 }
@@ -165,14 +192,14 @@ func (f *Follower) readRing(spins int) (n int) {
 		}
 		if topic := int(h.Topic()); topic < len(f.routes.shortcuts) && r.Fits(h) {
 			if s := &f.routes.shortcuts[topic]; s.epoch == f.epoch && s.kinds&(1<<h.Kind()) != 0 && r.Settled() {
-				if s.handler == nil {
+				if s.to == nil {
 					r.Take(h)
 					continue
 				}
 				m := &f.direct
 				m.Data, m.Time, m.Seq = r.Take(h)
-				m.Kind, m.Topic = message.Kind(h.Kind()), s.name
-				s.handler(m)
+				m.Kind, m.Topic, m.Pattern = message.Kind(h.Kind()), s.name, s.to.pattern
+				s.to.handler(m)
 				continue
 			}
 		}
@@ -221,22 +248,32 @@ func (f *Follower) handle(rec *ringbuf.Record) error {
 	f.reader.Advance()
 	links := f.routes.links(rt)
 	for i := range links {
-		l := &links[i]
-		if rec.Kind != ringbuf.Event {
-			if l.owed || rec.Pos <= l.pos {
-				continue // a snapshot covers it
-			}
-			l.pass(rec)
-		}
-		f.claim(rt, l)
-		if rec.Kind == ringbuf.StatusChange {
-			f.sayStatus(rt, l, l.standing.status())
-		} else {
-			f.deliver(l, f.dataMessage(rt, rec, l.standing.status()))
-		}
+		f.passOn(rt, &links[i], rec)
 	}
 	f.reconsider(rec.Topic)
 	return nil
+}
+
+// passOn gives one link a message or a status.
+func (f *Follower) passOn(rt *route, l *link, rec *ringbuf.Record) {
+	changes := rec.Kind != ringbuf.Event
+	if changes && (l.owed || rec.Pos <= l.pos) {
+		return // a snapshot covers it
+	}
+	known := l.seen
+	if f.claim(rt, l); changes {
+		if p := f.taps.all[l.tap].pace; p != nil && f.holdBack(l, p, rec) {
+			return
+		}
+		l.pass(rec)
+	}
+	if rec.Kind == ringbuf.StatusChange {
+		f.sayStatus(rt, l, f.shown(l))
+		return
+	}
+	if f.deliver(l, f.dataMessage(rt, rec, f.shown(l))); !known || rec.Kind == ringbuf.Image {
+		f.sayVeil(rt, l)
+	}
 }
 
 func (f *Follower) message(kind message.Kind, topic string) *message.Message {
@@ -258,4 +295,4 @@ func (f *Follower) sayStatus(rt *route, l *link, s status) {
 	f.deliver(l, m)
 }
 
-func (f *Follower) deliver(l *link, m *message.Message) { f.taps.all[l.tap].Deliver(m) }
+func (f *Follower) deliver(l *link, m *message.Message) { f.taps.all[l.tap].deliver(int(l.pattern), m) }

@@ -19,7 +19,8 @@ type join struct {
 	owesSynced bool
 	next       uint32
 	topics     uint32
-	stalls     int // tries at the next topic since the ring last had anything
+	extra      []uint32 // topics to visit beside the round
+	stalls     int      // tries at the next topic since the ring last had anything
 
 	// progress counts topics visited. Each subscriber's own pass ends at some
 	// value of it, although later ones extend the walk.
@@ -48,11 +49,14 @@ const maxLaps = 16
 const maxStalls = 100_000
 
 // Joining reports whether snapshots are still to come.
-func (f *Follower) Joining() bool { return f.join.left > 0 || f.join.late }
+func (f *Follower) Joining() bool { return f.join.left > 0 || f.join.late || len(f.join.extra) > 0 }
 
 // Owes reports whether snapshots are still to come for s.
 func (f *Follower) Owes(s *Subscriber) bool {
 	i, tapped := f.taps.index[s]
+	if f.duty != leading {
+		return f.duty == retiring || f.duty == waiting && f.ready // it is yet to be settled who leads
+	}
 	return tapped && f.Joining() && (f.join.late || f.join.progress < max(f.taps.all[i].due, f.join.lapDue))
 }
 
@@ -72,18 +76,25 @@ func (f *Follower) oweSynced() {
 // place, or below since if it is behind that, begin with a snapshot.
 func (f *Follower) Add(s *Subscriber, since uint64) {
 	f.epoch++
+	f.calm = false
 	t := tap{Subscriber: s, epoch: f.epoch, from: max(f.reader.Pos(), since), due: f.join.progress}
-	if t.from != 0 && f.ending.err == nil {
+	if t.from != 0 && f.ending.err == nil && f.duty != passedOver {
 		f.join.recall = true
 		t.due = f.restartWalk()
 	}
-	f.taps.add(t)
+	if i := f.taps.add(t); s.Conflate > 0 {
+		p := &pace{tap: i, interval: s.Conflate}
+		f.taps.all[i].pace, f.conflation.paces = p, append(f.conflation.paces, p)
+	}
 }
 
 // Remove forgets s.
 func (f *Follower) Remove(s *Subscriber) {
 	f.epoch++
-	f.taps.remove(s)
+	if gone := f.taps.remove(s).pace; gone != nil {
+		f.conflation.dirty -= len(gone.topics)
+		f.conflation.paces = slices.DeleteFunc(f.conflation.paces, func(p *pace) bool { return p == gone })
+	}
 }
 
 // restartWalk begins a full round, and returns the progress at which it ends.
@@ -104,7 +115,7 @@ func (f *Follower) restartWalk() int {
 		}
 	}
 	j.topics, j.left = uint32(topics), topics
-	f.ending.next = 0
+	f.calm = false
 	return j.progress + topics
 }
 
@@ -117,7 +128,8 @@ func (f *Follower) recover(err error) {
 	}
 	f.join.late = false
 	if err != nil {
-		f.join.left = 0
+		f.join.left, f.join.extra, f.calm = 0, nil, false
+		f.forgetDirty()
 		f.ending = ending{reason: message.Disconnected, drained: true, err: err}
 		f.interrupt.Store(1)
 		return
@@ -158,6 +170,22 @@ func (f *Follower) sayGap(lost uint64) {
 	f.taps.deliverToAll(m)
 }
 
+// topic returns the next to visit.
+func (j *join) topic() uint32 {
+	if len(j.extra) > 0 {
+		return j.extra[0]
+	}
+	return j.next % j.topics
+}
+
+func (j *join) advance() {
+	if j.stalls = 0; len(j.extra) > 0 {
+		j.extra = j.extra[1:]
+		return
+	}
+	j.next, j.left, j.progress = j.topic()+1, j.left-1, j.progress+1
+}
+
 func (f *Follower) walk() (n int) {
 	j := &f.join
 	var err error
@@ -169,10 +197,9 @@ func (f *Follower) walk() (n int) {
 	if err == nil {
 		_, err = f.reader.Peek() // no use walking if already lapped
 	}
-	for ; err == nil && j.left > 0 && n < PollBatch && f.interrupt.Load() == 0; n++ {
-		topic := j.next % j.topics
-		if _, err = f.refresh(topic); err == nil {
-			j.next, j.left, j.progress, j.stalls = topic+1, j.left-1, j.progress+1, 0
+	for ; err == nil && f.Joining() && n < PollBatch && f.interrupt.Load() == 0; n++ {
+		if _, err = f.refresh(j.topic()); err == nil {
+			j.advance()
 		}
 	}
 	if errors.Is(err, ringbuf.ErrBusy) {
@@ -182,149 +209,11 @@ func (f *Follower) walk() (n int) {
 		if j.stalls++; j.stalls < maxStalls {
 			return n
 		}
-		err = stuck(j.next % j.topics)
+		err = stuck(j.topic())
 	}
 	if err != nil {
 		f.recover(err)
 		n++
 	}
 	return n
-}
-
-// refresh brings a topic's route up to date, and delivers the snapshots that
-// its links are owed. On ringbuf.ErrBusy they are still owed.
-func (f *Follower) refresh(topic uint32) (*route, error) {
-	if int(topic) >= len(f.routes.all) || f.routes.all[topic].epoch != f.epoch {
-		if err := f.rematch(topic); err != nil {
-			return nil, err
-		}
-	}
-	rt := &f.routes.all[topic]
-	if !rt.owed {
-		return rt, nil
-	}
-	records, st, err := f.join.states.read(&f.reader, topic)
-	if err != nil {
-		return rt, err
-	}
-	links := f.routes.links(rt)
-	for i := range links {
-		if l := &links[i]; l.owed {
-			l.owed = false
-			f.handOver(rt, l, records, st, f.join.states.state.Pos)
-		}
-	}
-	rt.owed = false
-	f.reconsider(topic)
-	return rt, nil
-}
-
-func (f *Follower) rematch(topic uint32) error {
-	name, born, err := f.reader.Describe(topic)
-	if err != nil {
-		return err
-	}
-	if int(topic) >= len(f.routes.all) {
-		f.routes.cover(max(f.Topics(), int(topic)+1))
-	}
-	j, rt := &f.join, &f.routes.all[topic]
-	if rt.nameSize == 0 {
-		f.routes.setName(rt, name)
-	}
-	bornBefore := func(pos uint64) bool { return born != 0 && born < pos }
-	missed := rt.epoch < j.lapEpoch && bornBefore(j.lapPos)
-
-	if l := &rt.one[0]; rt.direct {
-		l.pos = max(l.pos+1, f.currentBelow(rt)) - 1
-	}
-	j.links = j.links[:0]
-	for _, l := range f.routes.links(rt) {
-		if f.attached(rt, &l) {
-			l.owed = l.owed || missed
-			j.links = append(j.links, l)
-		}
-	}
-	j.matches = f.taps.appendMatches(j.matches[:0], f.routes.name(rt), rt.epoch)
-	for _, i := range j.matches {
-		j.links = append(j.links, link{tap: i, owed: missed || bornBefore(f.taps.all[i].from)})
-	}
-	f.routes.setLinks(rt, j.links)
-	rt.epoch = f.epoch
-	rt.owed = slices.ContainsFunc(j.links, func(l link) bool { return l.owed })
-	f.reconsider(topic)
-	return nil
-}
-
-// attached reports whether a link's tap is still the one that it was made for.
-func (f *Follower) attached(rt *route, l *link) bool {
-	t := &f.taps.all[l.tap]
-	return t.Subscriber != nil && t.epoch <= rt.epoch
-}
-
-// handOver gives one link a topic's state as of pos, if that is news to it.
-func (f *Follower) handOver(rt *route, l *link, records []ringbuf.Record, st standing, pos uint64) {
-	known := l.seen
-	f.claim(rt, l)
-	var newest uint64 // of the records
-	if len(records) > 0 {
-		newest = records[len(records)-1].Pos
-	}
-	if lost := f.sends.lostState[f.routes.name(rt)]; lost > newest && (lost > l.pos || !l.imaged) && st.code != ringbuf.Deleted {
-		records, st.orphans, pos = nil, true, max(pos, lost)
-	}
-	if pos <= l.pos {
-		return
-	}
-	told, current := l.standing, l.imaged && newest <= l.pos
-	if l.standing, l.imaged = st, len(records) > 0; current {
-		records = nil // only the status has changed, and a sent image may be newer
-	}
-	// With no image there is nothing to cover the records up to pos, and one
-	// of them may be an image that was sent, so they are not skipped.
-	if !st.orphans {
-		l.pos = pos
-	}
-	s := st.status()
-	if f.ending.reason != 0 {
-		s = st.afterEnd(f.ending.reason).status()
-	}
-	for i := range records {
-		m := f.dataMessage(rt, &records[i], s)
-		m.Snapshot = true
-		f.deliver(l, m)
-		told = standing{}
-	}
-	if st == told || st.code == ringbuf.Deleted && !known && !f.named(rt, l) {
-		return
-	}
-	if st.orphans && st.code != ringbuf.Live {
-		f.sayStatus(rt, l, statuses[ringbuf.NoImage])
-	}
-	f.sayStatus(rt, l, st.status())
-}
-
-// named reports whether a link's subscriber asked for its topic by name.
-func (f *Follower) named(rt *route, l *link) bool {
-	names, _ := f.taps.all[l.tap].Patterns.Names()
-	return slices.Contains(names, f.routes.name(rt))
-}
-
-func (f *Follower) claim(rt *route, l *link) {
-	if s := f.taps.all[l.tap].Subscriber; !l.seen && s.Collecting {
-		s.Claimed = append(s.Claimed, f.routes.name(rt))
-	}
-	l.seen = true
-}
-
-// ClaimAgain adds every topic seen so far to the subscribers that are collecting.
-func (f *Follower) ClaimAgain() {
-	for topic := range f.routes.all {
-		rt := &f.routes.all[topic]
-		for _, l := range f.routes.links(rt) {
-			if l.seen && f.attached(rt, &l) {
-				l.seen = false // in a copy
-				f.claim(rt, &l)
-			}
-		}
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/ringbuf"
@@ -15,6 +16,8 @@ import (
 type Mapping struct {
 	*ringbuf.Lane
 	resources
+	listener listener
+	told     atomic.Bool // the life word's other waiters have been woken
 }
 
 type resources struct {
@@ -59,6 +62,19 @@ func (m *Mapping) Gone() message.Reason {
 	return 0
 }
 
+// Dying reports whether the kernel has begun to end the writer's process. Gone
+// follows once its memory is freed, and until then a last record may yet come.
+func (m *Mapping) Dying() bool {
+	return shm.MarkedDead(atomic.LoadUint32(m.LifeWord())) && m.spreadDeath()
+}
+
+func (m *Mapping) spreadDeath() bool {
+	if !m.told.Swap(true) {
+		shm.Wake(m.LifeWord())
+	}
+	return true
+}
+
 // AwaitGone returns true once the writer is gone, or false after Close. It
 // touches no mapped memory, so it may run beside Close.
 func (m *Mapping) AwaitGone() bool { return m.lifeline.Wait() }
@@ -91,7 +107,12 @@ func (m *Mapping) lockFreeSlot(readers *os.File) (int, error) {
 
 // Counters is what a lane's writer reports.
 type Counters struct {
+	ringbuf.Terms
 	Lossless  bool
+	Ready     bool
+	Dying     bool
+	Silent    bool
+	Silence   Silence
 	Seq       uint64
 	Topics    int
 	BlockedOn int // a slot, or -1
@@ -99,7 +120,11 @@ type Counters struct {
 
 // Counters returns what the writer has reported.
 func (m *Mapping) Counters() Counters {
-	return Counters{m.Layout().Lossless, m.Seq(), m.Topics(), m.BlockedOn()}
+	layout := m.Layout()
+	return Counters{
+		Terms: layout.Terms, Lossless: layout.Lossless, Ready: m.Readiness() != ringbuf.NotReady,
+		Dying: m.Dying(), Silent: m.Silent(), Silence: m.Silence(), Seq: m.Seq(), Topics: m.Topics(), BlockedOn: m.BlockedOn(),
+	}
 }
 
 // Progress returns what the reader in a slot has reported, if there is such a slot.
@@ -112,7 +137,10 @@ func (m *Mapping) Progress(slot int) (seq, gaps, lost uint64, ok bool) {
 }
 
 // Close unmaps the lane.
-func (m *Mapping) Close() { m.release() }
+func (m *Mapping) Close() {
+	m.listener.stop()
+	m.release()
+}
 
 // release ignores errors: there is no unwritten data, and nothing to do about them.
 func (r resources) release() {

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/ringbuf"
 )
 
@@ -25,20 +24,22 @@ type route struct {
 // shortcut is all that the usual message needs of its route: one that goes to a
 // single subscriber with nothing special about it, or to none. It is 32 bytes.
 type shortcut struct {
-	epoch   uint32                 // it holds only while this is the follower's
-	kinds   uint32                 // a bit for each that it is good for
-	handler func(*message.Message) // nil if nobody wants the topic
-	name    string
+	epoch uint32   // it holds only while this is the follower's
+	kinds uint32   // a bit for each that it is good for
+	to    *binding // nil if nobody wants the message
+	name  string
 }
 
 // link is one subscriber's place in one topic.
 type link struct {
 	pos      uint64 // its state includes the records up to here
 	tap      uint32
+	pattern  uint16 // the first of the tap's that matches
 	standing standing
 	imaged   bool // it has this source's image
 	seen     bool // it knows that this source has the topic
 	owed     bool // it may have missed a change
+	dirty    bool // conflation has held a change back
 }
 
 // routes is indexed by topic id.
@@ -94,11 +95,15 @@ func (f *Follower) reconsider(topic uint32) {
 	switch l := &rt.one[0]; {
 	case rt.count == 0:
 		s.kinds = anyMessage
-	case rt.count == 1 && l.seen && !l.owed && l.standing == standing{} && l.pos < f.reader.Pos():
-		s.kinds, s.handler, s.name = 1<<ringbuf.Event, f.taps.all[l.tap].Handler, f.routes.name(rt)
-		if l.imaged {
+	case rt.count > 1 || l.owed:
+	case l.dirty:
+		s.kinds = 1<<ringbuf.Image | 1<<ringbuf.Delta
+	case l.seen && l.standing == standing{} && l.pos < f.reader.Pos() && f.veil.reason == 0:
+		t := &f.taps.all[l.tap]
+		s.kinds, s.to, s.name = 1<<ringbuf.Event, t.binding(l.pattern), f.routes.name(rt)
+		if l.imaged && t.pace == nil {
 			s.kinds = anyMessage
 		}
 	}
-	f.routes.shortcuts[topic], rt.direct = s, s.handler != nil
+	f.routes.shortcuts[topic], rt.direct = s, s.to != nil
 }

@@ -79,7 +79,7 @@ func (f *Follower) QueueSend(ticket uint64, m *message.Message) {
 	s := &f.sends
 	s.since, s.givenUp = time.Time{}, false
 	size := len(m.Data) + SendOverhead
-	if ticket < f.join.lapPos || s.size+size > MaxSendBytes { // a lap has skipped its marker, or there is no room
+	if f.duty == passedOver || ticket < f.join.lapPos || s.size+size > MaxSendBytes { // its marker is skipped, or there is no room
 		var lost LostSends
 		lost.Add(ticket, m.Topic, m.Kind)
 		f.LoseSends(lost)
@@ -90,8 +90,10 @@ func (f *Follower) QueueSend(ticket uint64, m *message.Message) {
 
 // LoseSends tells of a gap for them at once, since a lap may skip their markers.
 func (f *Follower) LoseSends(lost LostSends) {
-	f.sends.since = time.Time{}
-	if count := f.sends.note(lost); f.ending.err == nil {
+	if f.sends.stopWaiting(); f.duty == waiting {
+		f.suspend()
+	}
+	if count := f.sends.note(lost); f.ending.err == nil && f.duty == leading {
 		f.join.recall = true
 		f.join.lapPos = max(f.join.lapPos, f.reader.Pos())
 		f.rewalk(f.reader.Pos(), count)
@@ -128,6 +130,8 @@ func (s *sends) dropBelow(pos uint64) uint64 {
 
 // waiting reports whether the follower is held at a marker.
 func (s *sends) waiting() bool { return !s.since.IsZero() && time.Since(s.since) < sendWait }
+
+func (s *sends) stopWaiting() { s.since = time.Time{} }
 
 // take returns the send with a ticket, or nil if it will never come.
 func (s *sends) take(ticket uint64) (*message.Message, error) {
@@ -171,18 +175,23 @@ func (f *Follower) handleMarker(rt *route, rec *ringbuf.Record) error {
 		l := &links[i]
 		f.claim(rt, l)
 		switch {
+		case sent != nil && sent.Kind == message.Delta && l.dirty:
+			// It applies to a state that was held back, and a snapshot is on its way.
 		case sent != nil:
 			if sent.Kind == message.Image {
 				// Even if a snapshot was ahead: the deltas after the marker
 				// are the ones that apply to this image.
 				l.pos, l.standing, l.imaged, l.owed = rec.Pos, standing{}, true, false
 			}
-			s := l.standing.status()
+			s := f.shown(l)
 			sent.Codec, sent.Status, sent.Reason = f.blank.Codec, s.status, s.reason
-			f.deliver(l, sent)
+			if f.deliver(l, sent); sent.Kind == message.Image {
+				f.sayVeil(rt, l)
+			}
 		case rec.Kind == ringbuf.SentState:
 			l.standing, l.imaged = standing{orphans: true}, false
-			f.sayStatus(rt, l, l.standing.status())
+			f.taps.all[l.tap].lack(l.pattern)
+			f.sayStatus(rt, l, f.shown(l))
 		}
 	}
 	f.reconsider(rec.Topic)

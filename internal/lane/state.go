@@ -61,6 +61,9 @@ func (m *Mapping) ReadFinal(folder ringbuf.Folder, keep func(Final)) (uint64, er
 	if err := r.Join(); err != nil {
 		return 0, err
 	}
+	if m.Layout().Group != "" && m.Readiness() == ringbuf.NotReady {
+		return 0, nil // it never vouched for its state, and nobody missed a message
+	}
 	sr, gone := stateReader{folder: folder}, m.Gone()
 	for topic := range uint32(m.Topics()) {
 		name, _, err := r.Describe(topic)
@@ -74,9 +77,9 @@ func (m *Mapping) ReadFinal(folder ringbuf.Folder, keep func(Final)) (uint64, er
 		if err != nil {
 			return r.Passed(), err
 		}
-		final := Final{Topic: string(name), Reason: st.afterEnd(gone).status().reason, Records: records}
+		final := Final{Topic: string(name), Reason: st.under(gone).reason, Records: records}
 		switch {
-		case st.code == ringbuf.Deleted:
+		case st.code.Absent():
 			final.Status = message.Deleted
 		case st.orphans:
 			final.Status = message.NoImage

@@ -13,7 +13,7 @@ type status struct {
 }
 
 // statuses gives the meaning of each ringbuf.Status. It is part of the layout.
-var statuses = [8]status{
+var statuses = [...]status{
 	ringbuf.Live:    {message.Live, 0},
 	ringbuf.Deleted: {message.Deleted, 0},
 	ringbuf.NoImage: {message.NoImage, 0},
@@ -22,6 +22,9 @@ var statuses = [8]status{
 	5:               {message.Stale, message.Died},
 	6:               {message.Stale, message.Silent},
 	7:               {message.Stale, message.Disconnected},
+
+	8:                 {message.NoImage, 0}, // not in use
+	ringbuf.Withdrawn: {message.Pending, 0},
 }
 
 // StatusCode returns the lane's code for a status, if a publisher can set it.
@@ -47,30 +50,36 @@ func (s standing) status() status {
 
 // pass moves a link past a record that changes its topic's state.
 func (l *link) pass(rec *ringbuf.Record) {
+	before := l.pos
 	l.pos = rec.Pos
 	switch s := &l.standing; rec.Kind {
 	case ringbuf.Image:
 		*s, l.imaged = standing{}, true
 	case ringbuf.Delta:
 		// An image that the subscriber has from another source does not count.
-		if s.orphans = !l.imaged; s.code == ringbuf.Deleted {
+		if s.orphans = !l.imaged; s.code.Absent() {
 			s.code = ringbuf.Live
 		}
 	case ringbuf.StatusChange:
-		switch s.code = ringbuf.Status(rec.Data[0] & 7); s.code {
-		case ringbuf.Deleted:
+		switch s.code = ringbuf.StatusOf(rec.Data[0]); s.code {
+		case ringbuf.Deleted, ringbuf.Withdrawn:
 			s.orphans, l.imaged = false, false
 		case ringbuf.NoImage:
 			*s, l.imaged = standing{orphans: true}, false
+		default:
+			if l.dirty {
+				l.pos = before // the changes that were held back are still owed
+			}
 		}
 	}
 }
 
-// afterEnd returns how a topic stands once its writer is gone. A publisher that
-// said why a topic is stale, and then closed, is taken at its word.
-func (s standing) afterEnd(reason message.Reason) standing {
-	if s.code != ringbuf.Deleted && (reason != message.Ended || statuses[s.code].status != message.Stale) {
-		s.code, _ = StatusCode(message.Stale, reason)
+// under returns a topic's status under a veil. A publisher that said why a topic
+// is stale, and then closed, is taken at its word.
+func (s standing) under(veil message.Reason) status {
+	own := s.status()
+	if veil == 0 || s.code.Absent() || veil == message.Ended && own.status == message.Stale {
+		return own
 	}
-	return s
+	return status{message.Stale, veil}
 }

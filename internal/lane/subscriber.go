@@ -3,6 +3,7 @@ package lane
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/pattern"
@@ -13,16 +14,51 @@ import (
 type Subscriber struct {
 	Patterns pattern.Set
 	Handler  func(*message.Message)
+	// Conflate, if not 0, is the least time between two states of a topic.
+	Conflate time.Duration
 	// Closed stops deliveries. Whoever sets it must also interrupt the followers.
 	Closed atomic.Bool
 	// While Collecting, followers add each topic that their source has to Claimed.
 	Collecting bool
 	Claimed    []string
+	// Lacking has, by index, the patterns with a topic that was left with no image.
+	Lacking map[uint16]bool
+
+	bindings []binding
 }
 
-// Deliver calls the handler, unless the subscription has ended.
+// binding is a subscriber as one of its patterns.
+type binding struct {
+	handler func(*message.Message)
+	pattern string
+}
+
+func (s *Subscriber) binding(pattern uint16) *binding {
+	for _, p := range s.Patterns[len(s.bindings):] {
+		s.bindings = append(s.bindings, binding{s.Handler, p.String()})
+	}
+	return &s.bindings[pattern]
+}
+
+func (s *Subscriber) lack(pattern uint16) {
+	if s.Lacking == nil {
+		s.Lacking = map[uint16]bool{}
+	}
+	s.Lacking[pattern] = true
+}
+
+// Deliver calls the handler, unless the subscription has ended or does not match.
 func (s *Subscriber) Deliver(m *message.Message) {
+	if m.Topic == "" {
+		s.deliver(0, m)
+	} else if pattern := s.Patterns.Index(m.Topic); pattern >= 0 {
+		s.deliver(pattern, m)
+	}
+}
+
+func (s *Subscriber) deliver(pattern int, m *message.Message) {
 	if !s.Closed.Load() {
+		m.Pattern = s.Patterns[pattern].String()
 		s.Handler(m)
 	}
 }
@@ -33,6 +69,7 @@ type tap struct {
 	epoch uint32 // when it was added
 	from  uint64 // it has no claim on the records below this position
 	due   int    // the walk's progress at which it has been all the way round
+	pace  *pace  // nil unless it is conflated
 }
 
 // taps finds the subscribers of a topic. A tap is named by its index in all,
@@ -45,7 +82,7 @@ type taps struct {
 	wild  []uint32
 }
 
-func (ts *taps) add(t tap) {
+func (ts *taps) add(t tap) uint32 {
 	if ts.index == nil {
 		ts.index, ts.exact = map[*Subscriber]uint32{}, map[string][]uint32{}
 	}
@@ -60,17 +97,18 @@ func (ts *taps) add(t tap) {
 	names, all := t.Patterns.Names()
 	if !all {
 		ts.wild = append(ts.wild, i)
-		return
+		return i
 	}
 	for _, name := range names {
 		ts.exact[name] = append(ts.exact[name], i)
 	}
+	return i
 }
 
-func (ts *taps) remove(s *Subscriber) {
+func (ts *taps) remove(s *Subscriber) (removed tap) {
 	i, ok := ts.index[s]
 	if !ok {
-		return
+		return tap{}
 	}
 	same := func(j uint32) bool { return j == i }
 	ts.wild = slices.DeleteFunc(ts.wild, same)
@@ -81,7 +119,8 @@ func (ts *taps) remove(s *Subscriber) {
 		}
 	}
 	delete(ts.index, s)
-	ts.all[i], ts.free = tap{}, append(ts.free, i)
+	removed, ts.all[i], ts.free = ts.all[i], tap{}, append(ts.free, i)
+	return removed
 }
 
 // appendMatches appends the taps added after an epoch that want a topic.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,7 +17,9 @@ import (
 type Writer struct {
 	*ringbuf.Writer
 	resources
-	alive *os.File // the lifeline's write end
+	alive  *os.File     // the lifeline's write end
+	unmark func()       // stops the kernel from marking a death
+	unmap  sync.RWMutex // keeps Beat from a closed lane
 
 	wait     context.Context // nil: never wait for room
 	probedAt time.Time
@@ -37,13 +40,15 @@ const probeEvery = 5 * time.Millisecond
 // Create makes a lane. If it is lossless, publishing waits for room until wait
 // ends, or with a nil wait returns ErrBackPressure.
 func Create(layout ringbuf.Layout, folder ringbuf.Folder, wait context.Context) (*Writer, error) {
-	w := &Writer{wait: wait}
+	w := &Writer{wait: wait, unmark: func() {}}
 	if err := w.create(layout, folder); err != nil {
 		w.Close()
 		return nil, err
 	}
+	unmark := shm.MarkOnDeath(w.LifeWord())
+	w.unmark = unmark
 	// End cannot unmap under a goroutine that may be publishing.
-	runtime.AddCleanup(w, resources.release, w.resources)
+	runtime.AddCleanup(w, func(r resources) { unmark(); r.release() }, w.resources)
 	return w, nil
 }
 
@@ -72,16 +77,30 @@ func (w *Writer) Files() ([]*os.File, error) {
 // StopWaiting makes every wait for room fail. Any goroutine may call it.
 func (w *Writer) StopWaiting() { w.closing.Store(true) }
 
+// Beat shows readers that the writer is at work. Any goroutine may call it, at any time.
+func (w *Writer) Beat() {
+	w.unmap.RLock()
+	defer w.unmap.RUnlock()
+	if !w.closing.Load() {
+		w.Writer.Beat()
+	}
+}
+
 // End tells readers that the writer has closed. Any goroutine may call it
 // before Close; the memory stays mapped until Close, or until w is garbage.
 func (w *Writer) End() {
 	w.StopWaiting()
+	w.unmark()
 	w.Writer.End()
 	_ = w.alive.Close() // a second End finds it closed
 }
 
 // Close frees the lane. Without an End before it, readers see a death.
 func (w *Writer) Close() {
+	w.unmap.Lock()
+	defer w.unmap.Unlock()
+	w.StopWaiting()
+	w.unmark()
 	if w.alive != nil {
 		_ = w.alive.Close()
 	}

@@ -29,7 +29,7 @@ type Status uint8
 const (
 	Live     Status = iota // current
 	Stale                  // no longer updated; see Reason
-	Pending                // an exact topic that nobody publishes yet
+	Pending                // nobody publishes it yet, or its provider has stopped it
 	NoImage                // there are deltas, but no image to apply them to
 	NotFound               // its provider says that there is no such topic
 	Deleted                // its publisher deleted it
@@ -44,6 +44,7 @@ const (
 	Died                           // the publisher's process ended without closing
 	Silent                         // the data stopped coming
 	Disconnected                   // the way to the data's origin is cut
+	Superseded                     // another member of its failover group is followed now
 )
 
 // Codec says how a feed's bodies are encoded, and so how deltas fold into images.
@@ -65,7 +66,7 @@ type enum struct {
 var (
 	kinds    = enum{"kind", []string{"", "image", "delta", "event", "gap", "status", "synced"}}
 	statuses = enum{"status", []string{"live", "stale", "pending", "no-image", "not-found", "deleted"}}
-	reasons  = enum{"reason", []string{"", "ended", "died", "silent", "disconnected"}}
+	reasons  = enum{"reason", []string{"", "ended", "died", "silent", "disconnected", "superseded"}}
 	codecs   = enum{"codec", []string{"raw", "json", "market"}}
 )
 

@@ -18,6 +18,9 @@ type Message struct {
 	// Topic is empty on Gap and Synced. Unlike Data, it may be kept.
 	Topic string
 	Feed  string
+	// Pattern is the first of the subscription's patterns that Topic matches,
+	// or with no Topic its first.
+	Pattern string
 	// Seq numbers a source's images, deltas and events from 1. On a snapshot
 	// it is that of the last message which the snapshot includes. It is 0 on
 	// a send and on the other kinds.
@@ -25,7 +28,8 @@ type Message struct {
 	// Time is when the thing happened, in nanoseconds since the Unix epoch.
 	// It is set on images, deltas and events.
 	Time int64
-	// Source is 0 on Synced, on Pending and on a send from no publisher.
+	// Source is 0 on Synced, on a send from no publisher, and on Pending if no
+	// source has had the topic.
 	Source Source
 	// Lost, on a Gap, counts the source's missed messages on all topics.
 	Lost  uint64

@@ -133,13 +133,16 @@ func ParseSet(texts []string) (Set, error) {
 }
 
 // Match reports whether any of the patterns matches a topic.
-func (s Set) Match(topic string) bool {
+func (s Set) Match(topic string) bool { return s.Index(topic) >= 0 }
+
+// Index returns the first of the patterns that matches a topic, or -1.
+func (s Set) Index(topic string) int {
 	for i := range s {
 		if s[i].Match(topic) {
-			return true
+			return i
 		}
 	}
-	return false
+	return -1
 }
 
 // Names returns the topics that the set names exactly, and whether that is all of it.

@@ -50,7 +50,7 @@ var bodies = map[uint8]Body{
 	1: &Hello{}, 2: &Welcome{}, 3: &OK{}, 4: &Error{},
 	16: &Publish{}, 17: &Watch{}, 18: &Unwatch{}, 19: &Subscribe{}, 20: &Unsubscribe{},
 	21: &Finish{}, 22: &GetLastValues{}, 23: &Delete{}, 24: &Notify{}, 25: &Unnotify{},
-	26: &Send{}, 27: &GetStatus{}, 28: &Ping{},
+	26: &Send{}, 27: &GetStatus{}, 28: &Ping{}, 29: &Remind{},
 	64: &Watching{}, 65: &LastValues{}, 66: &Deleted{}, 67: &Sent{}, 68: &Status{},
 	128: &Offer{}, 129: &Missed{}, 130: &Notice{}, 131: &Delivery{},
 }

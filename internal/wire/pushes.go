@@ -11,6 +11,9 @@ type Offer struct {
 	Slot    uint32
 	Start   uint8 // a lane.Start
 	Refusal Error // if its Code is not 0, why there are no descriptors
+	// Pulse and Looks are a lane.Silence.
+	Pulse uint64
+	Looks uint8
 }
 
 func (b *Offer) fields(c *coder) {
@@ -21,6 +24,8 @@ func (b *Offer) fields(c *coder) {
 	u32(c, &b.Slot)
 	u8(c, &b.Start)
 	b.Refusal.fields(c)
+	u64(c, &b.Pulse)
+	u8(c, &b.Looks)
 }
 
 // Missed tells a watch of sources that came and went without being offered to it.

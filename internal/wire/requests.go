@@ -106,6 +106,19 @@ func (b *Unsubscribe) fields(c *coder) {
 	u64(c, &b.Subscription)
 }
 
+// Remind asks for the Notice of one of a subscription's patterns to be repeated.
+type Remind struct {
+	Watch        uint64
+	Subscription uint64
+	Pattern      string
+}
+
+func (b *Remind) fields(c *coder) {
+	u64(c, &b.Watch)
+	u64(c, &b.Subscription)
+	text(c, &b.Pattern)
+}
+
 // Finish says that a watch has let an offered lane go, or could not take it.
 type Finish struct {
 	Watch  uint64

@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/tickbus/tickbus/internal/message"
+import (
+	"time"
+
+	"github.com/tickbus/tickbus/internal/message"
+)
 
 // BusStatus is how a bus stands.
 type BusStatus struct {
@@ -38,6 +42,14 @@ type PublisherStatus struct {
 	// those that ever have. Neither counts observers.
 	Subscribers    int `json:"subscribers"`
 	EverSubscribed int `json:"ever_subscribed"`
+	// Heartbeat is what it has promised, if anything, and Silent whether it has broken that.
+	Heartbeat time.Duration `json:"heartbeat_ns,omitempty"`
+	Silent    bool          `json:"silent,omitempty"`
+	// Group is its failover group, if it has one.
+	Group    string `json:"group,omitempty"`
+	Priority int    `json:"priority,omitempty"`
+	// Role in that group is "leader", "standby" or "not-ready".
+	Role string `json:"role,omitempty"`
 	// WaitingFor is the subscriber that holds a lossless publisher back.
 	WaitingFor *ClientInfo `json:"waiting_for,omitempty"`
 }

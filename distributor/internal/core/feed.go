@@ -119,7 +119,7 @@ func (c *Core) Publish(client *Client, p *wire.Publish, l Lane, now time.Time) (
 		return nil, nil
 	}
 	for _, s := range f.sources {
-		if s.Codec != p.Codec && s.Lane.Gone() == 0 {
+		if s.Codec != p.Codec && s.Lane.Gone() == 0 && !s.Lane.Counters().Dying {
 			return nil, wire.Errorf(wire.CodecMismatch, "its live publisher %q uses codec %v, not %v", s.owner.Name, s.Codec, p.Codec)
 		}
 	}

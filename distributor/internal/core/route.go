@@ -54,6 +54,17 @@ func (c *Core) Unsubscribe(client *Client, req *wire.Unsubscribe) {
 	delete(w.subscriptions, req.Subscription)
 }
 
+// Remind tells the feed's providers again of one of a subscription's patterns.
+func (c *Core) Remind(client *Client, req *wire.Remind) {
+	w := client.watches[req.Watch]
+	if w == nil || !slices.Contains(w.subscriptions[req.Subscription].Texts(), req.Pattern) {
+		return
+	}
+	for _, n := range w.feed.notifiers {
+		n.tellOf(w, req.Subscription, req.Pattern, true)
+	}
+}
+
 // Notify starts a notifier, and tells it of the feed's subscriptions.
 func (c *Core) Notify(client *Client, req *wire.Notify) error {
 	if client.notifiers[req.Notifier] != nil {
@@ -87,10 +98,14 @@ func (c *Core) Unnotify(client *Client, id uint64) {
 
 func (n *notifier) tell(w *watch, subscription uint64, add bool) {
 	for _, p := range w.subscriptions[subscription] {
-		n.client.peer.Push(&wire.Notice{
-			Notifier: n.id, Client: w.client.info.Client, Subscription: subscription, Pattern: p.String(), Add: add,
-		}, nil)
+		n.tellOf(w, subscription, p.String(), add)
 	}
+}
+
+func (n *notifier) tellOf(w *watch, subscription uint64, pattern string, add bool) {
+	n.client.peer.Push(&wire.Notice{
+		Notifier: n.id, Client: w.client.info.Client, Subscription: subscription, Pattern: pattern, Add: add,
+	}, nil)
 }
 
 // Send passes a message to each of one client's sessions that subscribe to its topic.

@@ -53,6 +53,16 @@ func (f *Feed) publisherStatus(s *Source, now time.Time) wire.PublisherStatus {
 	status := wire.PublisherStatus{
 		ClientInfo: s.owner, Source: s.ID, Codec: s.Codec, Lossless: counters.Lossless,
 		Topics: counters.Topics, Seq: counters.Seq, Subscribers: len(s.readers), EverSubscribed: s.ever,
+		Heartbeat: counters.Heartbeat, Silent: counters.Silent, Group: counters.Group, Priority: int(counters.Priority),
+	}
+	switch {
+	case counters.Group == "":
+	case !counters.Ready:
+		status.Role = "not-ready"
+	case f.leader(counters.Group) == s:
+		status.Role = "leader"
+	default:
+		status.Role = "standby"
 	}
 	if since := s.samples[0]; now.After(since.at) && counters.Seq > since.seq {
 		status.Rate = float64(counters.Seq-since.seq) / now.Sub(since.at).Seconds()
@@ -63,6 +73,17 @@ func (f *Feed) publisherStatus(s *Source, now time.Time) wire.PublisherStatus {
 		}
 	}
 	return status
+}
+
+// leader returns the member of a group that sessions follow once they have caught up, or nil.
+func (f *Feed) leader(group string) (leader *Source) {
+	var highest int32
+	for _, s := range f.sources {
+		if c := s.Lane.Counters(); c.Group == group && c.Ready && !c.Silent && !c.Dying && (leader == nil || c.Priority > highest) {
+			leader, highest = s, c.Priority
+		}
+	}
+	return leader
 }
 
 func (w *watch) status() wire.SubscriberStatus {

@@ -117,7 +117,11 @@ func (w *watch) offer(s *Source, start lane.Start) {
 		return
 	}
 	slot, files, err := s.Lane.Admit(!w.observer)
-	offer := &wire.Offer{Watch: w.id, Source: s.ID, Serial: s.serial, Codec: s.Codec, Slot: uint32(slot), Start: uint8(start)}
+	silence := s.Lane.Counters().Silence
+	offer := &wire.Offer{
+		Watch: w.id, Source: s.ID, Serial: s.serial, Codec: s.Codec, Slot: uint32(slot), Start: uint8(start),
+		Pulse: silence.Pulse, Looks: silence.Looks,
+	}
 	if err != nil {
 		if w.refused[s.ID] {
 			return // it has been told

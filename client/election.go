@@ -1,0 +1,64 @@
+package client
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tickbus/tickbus/internal/lane"
+)
+
+// elect settles which member of each failover group the watch follows. All that
+// it goes by is in the members' lanes, so it needs no distributor, and sessions
+// that have caught up agree.
+func (w *watch) elect() {
+	for i, src := range w.sources {
+		inGroup := func(other *source) bool { return other.terms.Group == src.terms.Group }
+		if src.terms.Group != "" && !slices.ContainsFunc(w.sources[:i], inGroup) {
+			w.electIn(src.terms.Group)
+		}
+	}
+}
+
+func (w *watch) electIn(group string) {
+	var members []*source // oldest first
+	var leader *source
+	for _, src := range w.sources {
+		if src.terms.Group == group {
+			if members = append(members, src); src.Followed() {
+				leader = src
+			}
+		}
+	}
+	best := bestOf(members, leader)
+	if leader == nil && best != nil {
+		leader = best
+		leader.Lead()
+	}
+	for _, src := range members {
+		switch {
+		case src == leader:
+			if best != nil && best != leader {
+				src.PassOver() // best leads once this has said that its topics are stale
+			}
+		case leader != nil && !slices.Contains(src.predecessors, leader):
+			src.PassOver()
+		case src.Fitness() == lane.Unfit && src.Doomed():
+			src.PassOver() // it was never ready
+		}
+	}
+}
+
+// bestOf returns the member to follow, or nil. Only a fit one unseats a leader.
+func bestOf(members []*source, leader *source) (best *source) {
+	bestFitness := lane.Unfit
+	for _, src := range members {
+		fitness := src.Fitness()
+		if fitness == lane.Unfit || !src.unblocked() || leader != nil && fitness != lane.Fit {
+			continue
+		}
+		if best == nil || cmp.Or(cmp.Compare(fitness, bestFitness), cmp.Compare(src.terms.Priority, best.terms.Priority)) > 0 {
+			best, bestFitness = src, fitness
+		}
+	}
+	return best
+}

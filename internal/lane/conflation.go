@@ -1,0 +1,91 @@
+package lane
+
+import (
+	"math"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/ringbuf"
+)
+
+// conflation holds back the images and deltas of subscribers that ask for it. A
+// change only marks its link dirty. At most once an interval the dirty links
+// come to be owed a snapshot, which the join delivers.
+type conflation struct {
+	paces []*pace
+	dirty int // links, in all paces
+}
+
+// pace is one conflated tap.
+type pace struct {
+	tap       uint32
+	interval  time.Duration
+	topics    []uint32 // those with a dirty link
+	served    bool     // it has had a snapshot since notBefore was set
+	notBefore time.Time
+}
+
+// holdBack reports whether a conflated link's subscriber does not get a record now.
+func (f *Follower) holdBack(l *link, p *pace, rec *ringbuf.Record) bool {
+	if rec.Kind == ringbuf.StatusChange {
+		// The price that the subscriber has is not the one that is said to be live.
+		return l.dirty && ringbuf.StatusOf(rec.Data[0]) == ringbuf.Live
+	}
+	if !l.dirty {
+		l.dirty, p.topics, f.calm = true, append(p.topics, rec.Topic), false
+		f.conflation.dirty++
+	}
+	return true
+}
+
+// flushDue starts the snapshots that are due. A writer's last state waits for no interval.
+func (f *Follower) flushDue() {
+	if len(f.conflation.paces) == 0 || f.Joining() {
+		return
+	}
+	now, last := time.Now(), f.ending.drained || f.veil.reason == message.Died
+	for _, p := range f.conflation.paces {
+		if p.served {
+			p.served, p.notBefore = false, now.Add(p.interval)
+		}
+		if len(p.topics) > 0 && (last || !now.Before(p.notBefore)) {
+			f.flush(p)
+		}
+	}
+}
+
+func (f *Follower) flush(p *pace) {
+	for _, topic := range p.topics {
+		rt := &f.routes.all[topic]
+		links := f.routes.links(rt)
+		for i := range links {
+			if l := &links[i]; l.tap == p.tap {
+				l.dirty, l.owed = false, true
+			}
+		}
+		rt.owed, f.routes.shortcuts[topic].kinds = true, 0
+	}
+	f.join.extra, f.join.recall = append(f.join.extra, p.topics...), true
+	f.conflation.dirty, p.topics = f.conflation.dirty-len(p.topics), p.topics[:0]
+}
+
+// UntilDue returns how long it is until Poll has snapshots to deliver unasked.
+func (f *Follower) UntilDue() time.Duration {
+	until := time.Duration(math.MaxInt64)
+	for _, p := range f.conflation.paces {
+		if p.served {
+			return 0
+		}
+		if len(p.topics) > 0 {
+			until = min(until, max(time.Until(p.notBefore), 0))
+		}
+	}
+	return until
+}
+
+func (f *Follower) forgetDirty() {
+	for _, p := range f.conflation.paces {
+		p.topics, p.served = nil, false
+	}
+	f.conflation.dirty = 0
+}

@@ -1,0 +1,37 @@
+package lane
+
+import (
+	"sync/atomic"
+
+	"github.com/tickbus/tickbus/ringbuf"
+	"github.com/tickbus/tickbus/shm"
+)
+
+// Arm asks to be woken for the follower's next work, and adds the word to sleep
+// on. See ringbuf.Lane.Fenced for what it reports.
+func (f *Follower) Arm(words *shm.WaitSet) (fenced bool) {
+	if !f.Followed() {
+		words.Add(f.ReadinessWord(), uint32(ringbuf.NotReady))
+		return true
+	}
+	bell := f.DataBell()
+	words.Add(bell.Word, bell.Arm())
+	return f.Fenced()
+}
+
+// ArmForDeath adds the word in which the kernel marks the writer's death. The
+// lifeline tells of that too, later, so a sleeper can do without.
+func (f *Follower) ArmForDeath(words *shm.WaitSet) {
+	if life := atomic.LoadUint32(f.LifeWord()); f.Followed() && !shm.MarkedDead(life) {
+		words.AddOptional(f.LifeWord(), life)
+	}
+}
+
+// Ready, called after arming, reports whether Poll has work that no word will announce.
+func (f *Follower) Ready() bool {
+	if !f.Followed() {
+		return false
+	}
+	return f.Joining() || f.duty == retiring || f.veil.sweeping() || f.wantedVeil() != f.veil.reason ||
+		(f.reader.Ready() || f.ending.reason != 0) && !f.sends.waiting()
+}

@@ -1,0 +1,121 @@
+package lane
+
+import (
+	"math"
+
+	"github.com/tickbus/tickbus/ringbuf"
+)
+
+// duty is a follower's part in its failover group. One in no group always leads.
+type duty uint8
+
+const (
+	leading    duty = iota
+	retiring        // it is saying that its topics are stale, and will be passed over
+	waiting         // it has delivered nothing yet, and keeps its place in the ring
+	passedOver      // it has no place, and costs its writer nothing
+)
+
+// standby is what a follower knows of its writer as a member of a group.
+type standby struct {
+	duty  duty
+	ready bool // as of the last Review
+	// joinedReady is set if the follower's place is past the writer's warm-up.
+	joinedReady bool
+	holds       bool // a lossless writer waits for it while it leads
+}
+
+// Review takes note of the writer's readiness and silence. The session calls it
+// after each interrupt.
+func (f *Follower) Review() {
+	f.ready = f.ready || f.Readiness() != ringbuf.NotReady
+	f.calm = f.calm && !f.Silent()
+}
+
+// Followed reports whether the follower is its group's leader, or is retiring.
+func (f *Follower) Followed() bool { return f.duty <= retiring }
+
+// Retiring reports whether the group's next leader must wait for this one.
+func (f *Follower) Retiring() bool { return f.duty == retiring }
+
+// NeedsPolling reports whether Poll can have anything to do.
+func (f *Follower) NeedsPolling() bool { return f.Followed() || !f.ready }
+
+// Fitness says how good a leader a member would make.
+type Fitness uint8
+
+// In rising order.
+const (
+	Unfit      Fitness = iota
+	LastResort         // it has only stale state to give
+	Fit
+)
+
+// Fitness returns the writer's. A leader stays fit until it has delivered all that it has.
+func (f *Follower) Fitness() Fitness {
+	switch gone := f.Doomed(); {
+	case !f.ready, f.duty == passedOver && gone:
+		return Unfit
+	case f.Followed() && f.Lapsed(), !f.Followed() && (gone || f.Silent()):
+		return LastResort
+	}
+	return Fit
+}
+
+// PassOver stops delivering. A leader first says that its topics are stale.
+func (f *Follower) PassOver() {
+	switch f.duty {
+	case leading:
+		f.duty, f.calm = retiring, false
+	case waiting:
+		f.suspend()
+	}
+}
+
+func (f *Follower) suspend() {
+	f.reader.Suspend()
+	f.sends.dropBelow(math.MaxUint64)
+	f.sends.stopWaiting()
+	f.forgetDirty()
+	f.duty, f.routes, f.veil = passedOver, routes{}, veil{}
+	f.join = join{states: stateReader{folder: f.join.states.folder}}
+	f.interrupt.Store(1)
+}
+
+// Lead starts delivering: from the follower's place if it has one with no warm-up
+// ahead of it, or else with a snapshot of every topic and a synced.
+func (f *Follower) Lead() {
+	if f.duty == waiting && !f.joinedReady && f.Readiness() != ringbuf.ReadyAtOnce {
+		f.suspend()
+	}
+	inPlace := f.duty == waiting
+	if f.duty, f.calm = leading, false; inPlace {
+		return
+	}
+	if f.holds {
+		if f.slot.Hold(); f.letGo.Load() {
+			f.slot.LetGo()
+		}
+	}
+	if err := f.reader.Join(); err != nil {
+		f.recover(err)
+		return
+	}
+	f.reader.Report()
+	f.epoch++
+	due := f.restartWalk()
+	for i := range f.taps.all {
+		f.taps.all[i].from, f.taps.all[i].due = f.reader.Pos(), due
+	}
+	f.join.lapPos = f.reader.Pos()
+	f.oweSynced()
+}
+
+// pollReadiness is Poll for a member that is not followed.
+func (f *Follower) pollReadiness() int {
+	if f.ready || f.Readiness() == ringbuf.NotReady {
+		return 0
+	}
+	f.interrupt.Store(1)
+	return 1
+}

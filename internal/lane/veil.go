@@ -1,0 +1,71 @@
+package lane
+
+import (
+	"cmp"
+
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// veil makes all of a source's topics show as stale, whatever their publisher
+// last said of each. A change of veil is swept over the topics before anything
+// else is delivered, so what a subscriber was last told follows from a link's
+// standing and the veil alone.
+type veil struct {
+	reason message.Reason // 0: there is none
+	before message.Reason // differs from reason during a sweep
+	next   int            // topic
+}
+
+func (v *veil) sweeping() bool { return v.before != v.reason }
+
+// wantedVeil returns the veil that is due. All that a writer committed is
+// delivered before it is said to be silent or gone.
+func (f *Follower) wantedVeil() message.Reason {
+	now := f.veil.reason
+	switch {
+	case f.duty == retiring:
+		return cmp.Or(now, message.Superseded)
+	case f.ending.drained && !f.owesState():
+		return f.ending.reason
+	case now == message.Died, f.ending.reason == 0 && f.Dying() && !f.reader.Ready():
+		return message.Died
+	case f.Silent() && (now == message.Silent || !f.reader.Ready()):
+		return message.Silent
+	}
+	return 0
+}
+
+// sweep moves the veil towards the one that is due, and returns how much it did.
+func (f *Follower) sweep() (n int) {
+	v := &f.veil
+	if !v.sweeping() {
+		if v.reason, v.next = f.wantedVeil(), 0; !v.sweeping() {
+			return 0
+		}
+		f.epoch++ // the shortcuts know of no veil
+	}
+	for ; v.next < len(f.routes.all) && n < PollBatch && f.interrupt.Load() == 0; v.next, n = v.next+1, n+1 {
+		rt := &f.routes.all[v.next]
+		links := f.routes.links(rt)
+		for i := range links {
+			if l := &links[i]; l.seen && f.attached(rt, l) && l.standing.under(v.before) != f.shown(l) {
+				f.sayStatus(rt, l, f.shown(l))
+			}
+		}
+	}
+	if v.next >= len(f.routes.all) {
+		v.before = v.reason
+		f.interrupt.Store(1)
+	}
+	return max(n, 1)
+}
+
+// shown returns the status that a link's subscriber is given.
+func (f *Follower) shown(l *link) status { return l.standing.under(f.veil.reason) }
+
+// sayVeil follows a message that would otherwise leave its topic looking live.
+func (f *Follower) sayVeil(rt *route, l *link) {
+	if f.veil.reason != 0 {
+		f.sayStatus(rt, l, f.shown(l))
+	}
+}
