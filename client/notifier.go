@@ -15,7 +15,8 @@ import (
 type Notifier struct {
 	// C gets an add for each subscription that exists already, and then each
 	// change. After the distributor restarts it gets every add again, and two
-	// seconds later a removal for each subscription that did not come back. It is
+	// seconds later a removal for each subscription that did not come back. An add
+	// also comes again when a gap has left its subscriber without an image. C is
 	// closed when the notifier ends.
 	C <-chan Notification
 
@@ -59,19 +60,29 @@ const (
 
 // Notify starts a notifier. The context bounds only this call.
 func (b *Bus) Notify(ctx context.Context, feed string) (*Notifier, error) {
-	if err := message.CheckName("feed", feed); err != nil {
+	n, err := b.notifier(ctx, feed)
+	if err != nil {
 		return nil, err
 	}
 	c := make(chan Notification)
+	n.C = c
+	go n.pump(c)
+	return n, nil
+}
+
+// notifier returns one whose queue has the subscriptions that exist already.
+func (b *Bus) notifier(ctx context.Context, feed string) (*Notifier, error) {
+	if err := message.CheckName("feed", feed); err != nil {
+		return nil, err
+	}
 	n := &Notifier{
-		C: c, bus: b, feed: feed, more: make(chan struct{}, 1), stop: make(chan struct{}),
+		bus: b, feed: feed, more: make(chan struct{}, 1), stop: make(chan struct{}),
 		known: map[noticeKey]*wire.Conn{}, counts: map[string]int{},
 	}
 	b.mu.Lock()
 	n.id = b.nextID()
 	b.notifiers[n.id] = n
 	b.mu.Unlock()
-	go n.pump(c)
 	if _, err := call[*wire.OK](ctx, b, request{frame: n.registration}); err != nil {
 		return nil, errors.Join(fmt.Errorf("feed %q: %w", feed, err), n.Close())
 	}
@@ -91,10 +102,22 @@ func (n *Notifier) Err() error {
 
 // Close ends the notifier.
 func (n *Notifier) Close() error {
+	n.fail(fmt.Errorf("feed %q: the notifier is %w", n.feed, ErrClosed))
+	return nil
+}
+
+func (n *Notifier) fail(cause error) {
 	n.bus.mu.Lock()
 	defer n.bus.mu.Unlock()
-	n.end(fmt.Errorf("the notifier is %w", ErrClosed))
-	return nil
+	n.end(cause)
+}
+
+// take empties the queue of a notifier that has no pump.
+func (n *Notifier) take() (notes []Notification, err error) {
+	n.bus.mu.Lock()
+	defer n.bus.mu.Unlock()
+	notes, n.queue = n.queue, nil
+	return notes, n.err
 }
 
 func (n *Notifier) end(cause error) {
