@@ -110,7 +110,7 @@ type Folder interface {
 func NewFolder(codec Codec) Folder {
 	switch codec {
 	case JSON:
-		return mergepatch.Folder{}
+		return &mergepatch.Folder{}
 	case Market:
 		return &market.Folder{}
 	}

@@ -1,68 +1,124 @@
-// Package mergepatch folds JSON merge patches (RFC 7386) into a document.
-// Numbers keep their text, so no price passes through a float.
+// Package mergepatch applies and makes JSON merge patches (RFC 7386). It moves
+// text and decodes no value, so no price passes through a float.
+//
+// Bodies are optional: an empty image is no value, and an empty delta no change.
 package mergepatch
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
+	"slices"
+
+	"github.com/tickbus/tickbus/internal/jsonscan"
 )
 
-// Folder is the json codec's folder.
-type Folder struct{}
+// Folder is the json codec's folder. It belongs to one goroutine.
+type Folder struct {
+	// stack has the members of the objects being worked on, outermost first.
+	// Growing it leaves earlier slices of it valid.
+	stack []jsonscan.Member
+}
 
-// Fold appends to dst the result of applying each delta in turn to image.
-// Members come out sorted by name.
-func (Folder) Fold(dst, image []byte, deltas [][]byte) ([]byte, error) {
-	doc, err := decode(image)
-	if err != nil {
-		return dst, fmt.Errorf("the image is not JSON: %w", err)
+// Check refuses a body that is neither empty nor passes jsonscan.Check. What is
+// the word for it in the error, such as "the image".
+func Check(what string, body []byte) error {
+	if len(body) == 0 {
+		return nil
 	}
-	for _, delta := range deltas {
-		patch, err := decode(delta)
-		if err != nil {
-			return dst, fmt.Errorf("a delta is not JSON: %w", err)
-		}
-		doc = merge(doc, patch)
+	if err := jsonscan.Check(body); err != nil {
+		return fmt.Errorf("%s %w", what, err)
 	}
-	out := bytes.NewBuffer(dst)
-	enc := json.NewEncoder(out)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(doc); err != nil {
+	return nil
+}
+
+// Fold appends to dst the result of applying each delta in turn to image. An
+// object that a delta reaches into comes out sorted by name.
+func (f *Folder) Fold(dst, image []byte, deltas [][]byte) ([]byte, error) {
+	if err := Check("the image", image); err != nil {
 		return dst, err
 	}
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), nil
-}
-
-func decode(text []byte) (value any, err error) {
-	dec := json.NewDecoder(bytes.NewReader(text))
-	dec.UseNumber()
-	if err := dec.Decode(&value); err != nil {
-		return nil, err
-	}
-	if _, err := dec.Token(); err != io.EOF {
-		return nil, errors.New("text follows the value")
-	}
-	return value, nil
-}
-
-func merge(target, patch any) any {
-	changes, ok := patch.(map[string]any)
-	if !ok {
-		return patch
-	}
-	object, ok := target.(map[string]any)
-	if !ok {
-		object = map[string]any{}
-	}
-	for name, change := range changes {
-		if change == nil {
-			delete(object, name)
-		} else {
-			object[name] = merge(object[name], change)
+	for _, delta := range deltas {
+		if err := Check("a delta", delta); err != nil {
+			return dst, err
 		}
 	}
-	return object
+	return f.Apply(dst, image, deltas...), nil
+}
+
+// Apply is Fold for bodies that have passed Check.
+func (f *Folder) Apply(dst, image []byte, deltas ...[]byte) []byte {
+	f.stack = f.stack[:0]
+	for _, delta := range deltas {
+		if len(delta) > 0 {
+			f.stack = append(f.stack, jsonscan.Member{Value: bytes.TrimSpace(delta)})
+		}
+	}
+	return f.merge(dst, bytes.TrimSpace(image), f.stack)
+}
+
+// merge applies all the patches to one value at once, so that a large image is
+// passed over once and not once a delta.
+func (f *Folder) merge(dst, target []byte, patches []jsonscan.Member) []byte {
+	for i, patch := range slices.Backward(patches) {
+		if !jsonscan.IsObject(patch.Value) {
+			target, patches = patch.Value, patches[i+1:]
+			break
+		}
+	}
+	if len(patches) == 0 {
+		return append(dst, target...)
+	}
+	defer f.pop(len(f.stack))
+	members, changes := f.push(jsonscan.Member{Value: target}), f.push(patches...)
+	dst = append(dst, '{')
+	for len(members)+len(changes) > 0 {
+		var old, own []jsonscan.Member
+		switch old, own = next(&members, &changes); {
+		case len(own) == 0:
+			dst = append(old[0].AppendName(dst), old[0].Value...)
+		case !jsonscan.IsNull(own[len(own)-1].Value):
+			dst = f.merge(own[0].AppendName(dst), valueOf(old), own)
+		}
+	}
+	return append(dst, '}')
+}
+
+// push returns the members of some values, by name and then in the order given.
+func (f *Folder) push(values ...jsonscan.Member) []jsonscan.Member {
+	start := len(f.stack)
+	for _, v := range values {
+		for m := range jsonscan.Members(v.Value) {
+			f.stack = append(f.stack, m)
+		}
+	}
+	members := f.stack[start:]
+	slices.SortStableFunc(members, func(a, b jsonscan.Member) int { return bytes.Compare(a.Name, b.Name) })
+	return members
+}
+
+func (f *Folder) pop(size int) { f.stack = f.stack[:size] }
+
+// next cuts from two sorted lists the members with the first name that either has.
+func next(a, b *[]jsonscan.Member) (ofA, ofB []jsonscan.Member) {
+	first := *a
+	if len(*a) == 0 || len(*b) > 0 && bytes.Compare((*b)[0].Name, (*a)[0].Name) < 0 {
+		first = *b
+	}
+	return cut(a, first[0].Name), cut(b, first[0].Name)
+}
+
+func cut(list *[]jsonscan.Member, name []byte) (named []jsonscan.Member) {
+	n := 0
+	for n < len(*list) && bytes.Equal((*list)[n].Name, name) {
+		n++
+	}
+	named, *list = (*list)[:n], (*list)[n:]
+	return named
+}
+
+func valueOf(member []jsonscan.Member) []byte {
+	if len(member) == 0 {
+		return nil
+	}
+	return member[0].Value
 }
