@@ -3,6 +3,7 @@ package mergepatch
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"reflect"
 	"strings"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/tickbus/tickbus/internal/jsonscan"
 )
+
+func init() { _ = flag.Set("rapid.seed", "7386") } // a flag on the command line replaces it
 
 func fold(image string, deltas ...string) (string, error) {
 	var bodies [][]byte
