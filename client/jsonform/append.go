@@ -25,7 +25,8 @@ import (
 
 // Append appends a client.Message to dst as one line, with its newline. An image,
 // delta or event has a status only if that is not live. A body that does not
-// decode under its codec is given as data_base64, with the cause in error.
+// decode under its codec is given as data_base64, with the cause in error. An
+// empty one is an empty data_base64, or on a raw feed an empty string.
 func Append(dst []byte, m *message.Message) []byte {
 	return appendLine(dst, m, m.Status != message.Live)
 }
@@ -99,7 +100,7 @@ func appendData(dst []byte, m *message.Message) []byte {
 		return withData
 	}
 	dst = append(base64.StdEncoding.AppendEncode(append(dst, `,"data_base64":"`...), m.Data), '"')
-	if m.Codec != message.Raw {
+	if m.Codec != message.Raw && len(m.Data) > 0 {
 		dst = appendString(append(dst, `,"error":`...), err.Error())
 	}
 	return dst
@@ -118,11 +119,12 @@ func appendBody(dst []byte, codec message.Codec, body []byte) ([]byte, error) {
 	case codec == message.Raw:
 		return appendString(dst, body), nil
 	case codec == message.JSON:
-		compact := bytes.NewBuffer(dst)
-		if err := json.Compact(compact, body); err != nil {
-			return dst, fmt.Errorf("the data is not JSON: %w", err)
+		if err := checkJSON(body); err != nil {
+			return dst, err
 		}
-		return escapeFrom(compact.Bytes(), len(dst)), nil
+		compact := bytes.NewBuffer(dst)
+		err := json.Compact(compact, body)
+		return escapeFrom(compact.Bytes(), len(dst)), err
 	}
 	return dst, fmt.Errorf("unknown %v", codec)
 }

@@ -20,6 +20,10 @@ func TestLinesComeBackAsTheyWere(t *testing.T) {
 		`{"feed":"X","topic":"A","kind":"delta","codec":"json",` + source + `,"seq":2,` + at + `,"status":"no-image","data":null}`,
 		`{"feed":"X","topic":"A","kind":"image","snapshot":true,"codec":"market",` + source + `,"seq":7,` + at +
 			`,"status":"stale","reason":"died","data":{"bids":[["320.14","25"]],"asks":[["320.3","100",2]]}}`,
+		`{"feed":"X","topic":"A","kind":"event","codec":"raw","seq":1,` + at + `,"data":""}`,
+		`{"feed":"X","topic":"A","kind":"image","codec":"json","seq":1,` + at + `,"data_base64":""}`,
+		`{"feed":"X","topic":"A","kind":"event","codec":"market","seq":1,` + at + `,"data_base64":""}`,
+		`{"feed":"X","topic":"A","kind":"image","codec":"json","seq":1,` + at + `,"data":` + strings.Repeat("[", 128) + strings.Repeat("]", 128) + `}`,
 		`{"feed":"X","kind":"synced"}`,
 		`{"feed":"X","kind":"gap",` + source + `,"lost":1200}`,
 		`{"feed":"X","topic":"A","kind":"status",` + source + `,"status":"stale","reason":"died"}`,
@@ -55,6 +59,7 @@ func TestBodiesAreOneLineAndNeverDropped(t *testing.T) {
 	}{
 		{message.JSON, "{\n \"a\": \"\u202e\" }", `"data":{"a":"\u202e"}}`},
 		{message.JSON, "{", `"data_base64":"ew==","error":"the data is not JSON`},
+		{message.JSON, `{"a":1,"a":2}`, `"error":"the data has the name \"a\" twice`},
 		{message.Market, "{", `"data_base64":"ew==","error":"`},
 	} {
 		if got := string(Append(nil, &message.Message{Kind: message.Image, Codec: c.codec, Data: []byte(c.data)})); !strings.Contains(got, c.want) {
@@ -75,7 +80,7 @@ func TestTimesAsOtherProgramsWriteThem(t *testing.T) {
 func TestBadLinesNameTheirCause(t *testing.T) {
 	for line, cause := range map[string]string{
 		`[]`:                              "JSON object",
-		`{"topic":"a"} {}`:                "one JSON object",
+		`{"topic":"a"} {}`:                "nothing more",
 		"{\"topic\":\"\xff\"}":            "UTF-8",
 		`{"data":"a"}`:                    `no "topic"`,
 		`{"topic":1,"data":"a"}`:          "not a string",
@@ -87,7 +92,9 @@ func TestBadLinesNameTheirCause(t *testing.T) {
 		`{"kind":"gap","lost":-1}`:        "not a count",
 		`{"topic":"a","time":"noon"}`:     "RFC 3339",
 
-		`{"topic":"a","time":"9999-01-01T00:00:00Z"}`: "2262",
+		`{"topic":"a","time":"9999-01-01T00:00:00Z"}`:           "2262",
+		`{"topic":"a","codec":"json","data":{"bid":1,"bid":2}}`: `"bid" twice`,
+		`{"topic":"a","codec":"json","data_base64":"ew=="}`:     "the data is not JSON",
 	} {
 		if _, err := new(Parser).Parse([]byte(line)); !errors.Is(err, message.ErrInvalid) || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v, want %s", line, err, cause)

@@ -5,15 +5,14 @@ import (
 	"cmp"
 	"encoding"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/fnv"
 	"strconv"
 	"time"
-	"unicode/utf8"
 
 	"github.com/tickbus/tickbus/client/market"
+	"github.com/tickbus/tickbus/internal/jsonscan"
 	"github.com/tickbus/tickbus/internal/message"
 )
 
@@ -35,14 +34,47 @@ var ErrUnknownKind = errors.New("unknown kind")
 // fields are left undecoded until the kind is known, since another kind may
 // give the same names other types.
 type fields struct {
-	Feed, Topic, Kind, Snapshot, Sent, Codec, Source, Seq, Time, Status, Reason, Lost, Data json.RawMessage
+	Feed, Topic, Kind, Snapshot, Sent, Codec, Source, Seq, Time, Status, Reason, Lost, Data, Base64 []byte
+}
 
-	Base64 json.RawMessage `json:"data_base64"`
+func (f *fields) read(line []byte) {
+	for m := range jsonscan.Members(line) {
+		switch string(m.Name) {
+		case "feed":
+			f.Feed = m.Value
+		case "topic":
+			f.Topic = m.Value
+		case "kind":
+			f.Kind = m.Value
+		case "snapshot":
+			f.Snapshot = m.Value
+		case "sent":
+			f.Sent = m.Value
+		case "codec":
+			f.Codec = m.Value
+		case "source":
+			f.Source = m.Value
+		case "seq":
+			f.Seq = m.Value
+		case "time":
+			f.Time = m.Value
+		case "status":
+			f.Status = m.Value
+		case "reason":
+			f.Reason = m.Value
+		case "lost":
+			f.Lost = m.Value
+		case "data":
+			f.Data = m.Value
+		case "data_base64":
+			f.Base64 = m.Value
+		}
+	}
 }
 
 // Parse returns a line's message, which is good until the next call. Its body is
-// valid under its codec. Unknown fields are ignored, a missing time is now, and a
-// source may be any string. Errors wrap ErrUnknownKind or client.ErrInvalid.
+// empty or valid under its codec. Unknown fields are ignored, a missing time is now,
+// and a source may be any string. Errors wrap ErrUnknownKind or client.ErrInvalid.
 func (p *Parser) Parse(line []byte) (*message.Message, error) {
 	err := p.parse(line)
 	switch {
@@ -55,16 +87,14 @@ func (p *Parser) Parse(line []byte) (*message.Message, error) {
 }
 
 func (p *Parser) parse(line []byte) error {
-	if !utf8.Valid(line) {
-		return errors.New("the line is not UTF-8")
-	}
 	if line = bytes.TrimSpace(line); !bytes.HasPrefix(line, []byte("{")) {
 		return fmt.Errorf(`%.24q is not a JSON object such as {"topic":"BARC","data":"hello"}`, line)
 	}
-	var f fields
-	if err := json.Unmarshal(line, &f); err != nil {
-		return fmt.Errorf("the line is not one JSON object: %w", err)
+	if err := jsonscan.CheckEnvelope(line); err != nil {
+		return fmt.Errorf("the line %w", err)
 	}
+	var f fields
+	f.read(line)
 	p.message = message.Message{Kind: cmp.Or(p.Kind, message.Image), Codec: p.Codec}
 	m := &p.message
 	var d decoder
@@ -118,15 +148,15 @@ func (p *Parser) parseBody(f *fields) (err error) {
 		if p.body, err = base64.StdEncoding.AppendDecode(p.body[:0], d.text("data_base64", f.Base64)); err != nil {
 			return fmt.Errorf(`"data_base64": %w`, err)
 		}
-		if d.err == nil && m.Codec == message.Market {
+		if d.err != nil || len(p.body) == 0 || m.Codec == message.Raw {
+			return d.err
+		}
+		if m.Codec == message.Market {
 			return market.Validate(m.Kind, p.body)
 		}
-		if d.err == nil && m.Codec == message.JSON {
-			return checkJSON(p.body)
-		}
-		return d.err
+		return checkJSON(p.body)
 	case f.Data == nil:
-		return errors.New(`the line has no "data"`)
+		return errors.New(`the line has no "data"; for an empty body give "data_base64":""`)
 	case m.Codec == message.Raw && f.Data[0] != '"':
 		return errors.New(`"data" on a raw feed must be a string; for other values give the codec, json or market`)
 	case m.Codec == message.Raw:
@@ -153,11 +183,8 @@ func AppendBody(dst []byte, codec message.Codec, kind message.Kind, text []byte)
 }
 
 func checkJSON(text []byte) error {
-	switch {
-	case !utf8.Valid(text):
-		return message.Errorf(message.ErrInvalid, "%v", errNotUTF8)
-	case !json.Valid(text):
-		return message.Errorf(message.ErrInvalid, "the data is not JSON: %v", json.Unmarshal(text, new(json.RawMessage)))
+	if err := jsonscan.Check(text); err != nil {
+		return message.Errorf(message.ErrInvalid, "the data %v", err)
 	}
 	return nil
 }
@@ -172,36 +199,33 @@ func sourceOf(name []byte) (source message.Source) {
 	return message.Source(hash.Sum64())
 }
 
-func given(value json.RawMessage) bool { return value != nil && string(value) != "null" }
+func given(value []byte) bool { return value != nil && !jsonscan.IsNull(value) }
 
 // decoder decodes fields, and keeps the first error.
 type decoder struct{ err error }
 
-func (d *decoder) refuse(field string, value json.RawMessage, want string) {
+func (d *decoder) refuse(field string, value []byte, want string) {
 	d.err = cmp.Or(d.err, fmt.Errorf("%q is %.40s, not %s", field, value, want))
 }
 
-func (d *decoder) text(field string, value json.RawMessage) []byte {
+func (d *decoder) text(field string, value []byte) []byte {
 	if !given(value) {
 		return nil
 	}
-	if value[0] == '"' && bytes.IndexByte(value, '\\') < 0 {
-		return value[1 : len(value)-1]
-	}
-	var text string
-	if json.Unmarshal(value, &text) != nil {
+	if !jsonscan.IsString(value) {
 		d.refuse(field, value, "a string")
+		return nil
 	}
-	return []byte(text)
+	return jsonscan.Unquote(value)
 }
 
-func (d *decoder) name(field string, value json.RawMessage, into encoding.TextUnmarshaler) {
+func (d *decoder) name(field string, value []byte, into encoding.TextUnmarshaler) {
 	if text := d.text(field, value); len(text) > 0 {
 		d.err = cmp.Or(d.err, into.UnmarshalText(text))
 	}
 }
 
-func (d *decoder) count(field string, value json.RawMessage) uint64 {
+func (d *decoder) count(field string, value []byte) uint64 {
 	n, err := strconv.ParseUint(string(value), 10, 64)
 	if err != nil && given(value) {
 		d.refuse(field, value, "a count")
@@ -209,7 +233,7 @@ func (d *decoder) count(field string, value json.RawMessage) uint64 {
 	return n
 }
 
-func (d *decoder) time(value json.RawMessage) int64 {
+func (d *decoder) time(value []byte) int64 {
 	if !given(value) {
 		return time.Now().UnixNano()
 	}
