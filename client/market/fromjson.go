@@ -1,11 +1,12 @@
 package market
 
 import (
-	"encoding/json"
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
 
+	"github.com/tickbus/tickbus/internal/jsonscan"
 	"github.com/tickbus/tickbus/internal/message"
 )
 
@@ -15,81 +16,104 @@ import (
 // Numbers may be JSON strings or numbers, and never pass through a float.
 // Levels may come in any order. A price given twice is refused in an image; in
 // a delta the last one counts. Unknown fields are ignored, unless there are no
-// others. On an error it returns dst as it was.
+// others, and a field given twice is refused. On an error it returns dst as it was.
 func AppendFromJSON(dst []byte, kind message.Kind, text []byte) ([]byte, error) {
 	if !kind.HasData() {
 		return dst, noBody(kind)
 	}
-	fields, err := parseObject(text, "market data")
-	if err != nil {
-		return dst, err
+	if err := jsonscan.Check(text); err != nil {
+		return dst, invalid("market data %v", err)
 	}
-	hasBook := fields["bids"] != nil || fields["asks"] != nil || fields["phase"] != nil
-	hasTrade := fields["trade"] != nil
+	if text = bytes.TrimSpace(text); !jsonscan.IsObject(text) {
+		return dst, invalid("market data must be a JSON object, not %.48s", text)
+	}
+	var bids, asks, phaseName, trade []byte
+	hasFields := false
+	for m := range jsonscan.Members(text) {
+		switch hasFields = true; string(m.Name) {
+		case "bids":
+			bids = m.Value
+		case "asks":
+			asks = m.Value
+		case "phase":
+			phaseName = m.Value
+		case "trade":
+			trade = m.Value
+		}
+	}
+	hasBook, hasTrade := bids != nil || asks != nil || phaseName != nil, trade != nil
 	switch {
 	case kind == message.Event && (hasBook || !hasTrade):
 		return dst, invalid(`a market event is {"trade":{"price":…,"size":…}}; levels and phases go in an image or a delta`)
 	case kind == message.Event:
-		t, err := parseTrade(fields["trade"])
+		t, err := parseTrade(trade)
 		if err != nil {
 			return dst, err
 		}
 		return AppendTrade(dst, t)
 	case hasTrade:
 		return dst, invalid("a trade goes in a message of kind event, not %s", kind)
-	case !hasBook && len(fields) > 0:
+	case !hasBook && hasFields:
 		return dst, invalid(`a market %s needs "bids", "asks" or "phase"`, kind)
 	}
 	var phase Phase
-	if err := phase.UnmarshalText([]byte(scalar(fields["phase"]))); err != nil {
+	if err := phase.UnmarshalText(scalar(phaseName)); err != nil {
 		return dst, err
 	}
-	var sides [2][]Level
-	for _, s := range bothSides {
-		if sides[s], err = parseSide(s, fields[s.String()], kind); err != nil {
-			return dst, err
-		}
+	var room [2][fewLevels]Level
+	bidLevels, err := parseSide(room[bidSide][:0], bidSide, bids, kind)
+	if err != nil {
+		return dst, err
+	}
+	askLevels, err := parseSide(room[askSide][:0], askSide, asks, kind)
+	if err != nil {
+		return dst, err
 	}
 	if kind == message.Image {
-		return AppendImage(dst, sides[bidSide], sides[askSide], phase)
+		return AppendImage(dst, bidLevels, askLevels, phase)
 	}
-	return AppendDelta(dst, sides[bidSide], sides[askSide], phase)
+	return AppendDelta(dst, bidLevels, askLevels, phase)
 }
 
-func parseObject(text []byte, what string) (map[string]json.RawMessage, error) {
-	var fields map[string]json.RawMessage
-	err := json.Unmarshal(text, &fields)
-	if syntax, ok := err.(*json.SyntaxError); ok {
-		return nil, invalid("%s is not JSON: %v, at byte %d", what, syntax, syntax.Offset)
-	}
-	if err != nil || fields == nil {
-		return nil, invalid("%s must be a JSON object, not %.48s", what, text)
-	}
-	return fields, nil
-}
+// fewLevels on a side are read without allocating.
+const fewLevels = 16
 
 // scalar returns the content of a JSON string, nothing for null or no value,
 // and any other value as it is written.
-func scalar(value json.RawMessage) string {
-	var text string
-	if json.Unmarshal(value, &text) != nil {
-		return string(value)
+func scalar(value []byte) []byte {
+	switch {
+	case jsonscan.IsString(value):
+		return jsonscan.Unquote(value)
+	case jsonscan.IsNull(value):
+		return nil
 	}
-	return text
+	return value
 }
 
-func parseSide(s bookSide, value json.RawMessage, kind message.Kind) ([]Level, error) {
-	var values []json.RawMessage
-	if value != nil && json.Unmarshal(value, &values) != nil {
+// isList takes null and no value for an empty array.
+func isList(value []byte) bool {
+	return value == nil || jsonscan.IsNull(value) || jsonscan.IsArray(value)
+}
+
+func parseDecimal(value []byte) (Decimal, error) {
+	if jsonscan.IsNull(value) {
+		return Unknown(), nil
+	}
+	return parse(scalar(value))
+}
+
+// parseSide puts a side's levels in an empty slice, best first.
+func parseSide(levels []Level, s bookSide, value []byte, kind message.Kind) ([]Level, error) {
+	if !isList(value) {
 		return nil, invalid("%s must be an array of levels, not %.48s", s, value)
 	}
-	entries := make([]entry, len(values))
-	for i, value := range values {
-		var l Level
-		if err := l.UnmarshalJSON(value); err != nil {
+	entries := make([]entry, 0, fewLevels)
+	for i, value := range jsonscan.Elements(value) {
+		l, err := parseLevel(value)
+		if err != nil {
 			return nil, fmt.Errorf("%s[%d]: %w", s, i, err)
 		}
-		entries[i] = l.entry()
+		entries = append(entries, l.entry())
 		if !entries[i].sound(inDelta) {
 			return nil, s.refuse(i, entries[i], inDelta)
 		}
@@ -99,9 +123,8 @@ func parseSide(s bookSide, value json.RawMessage, kind message.Kind) ([]Level, e
 	} else {
 		slices.SortFunc(entries, s.compare)
 	}
-	levels := make([]Level, len(entries))
 	for i, e := range entries {
-		levels[i] = e.level()
+		levels = append(levels, e.level())
 		if i > 0 && !s.better(entries[i-1], e) {
 			return nil, invalid("%s: the price %s is in the image twice", s, levels[i].Price)
 		}
@@ -111,67 +134,91 @@ func parseSide(s bookSide, value json.RawMessage, kind message.Kind) ([]Level, e
 
 // UnmarshalJSON reads [price, size] or [price, size, orders].
 func (l *Level) UnmarshalJSON(value []byte) error {
-	var parts []json.RawMessage
-	if json.Unmarshal(value, &parts) != nil || len(parts) < 2 || len(parts) > 3 {
-		return invalid("a level is [price, size] or [price, size, orders], not %.48s", value)
+	if err := jsonscan.Check(value); err != nil {
+		return invalid("a level %v", err)
 	}
-	var parsed Level
-	if err := parsed.Price.UnmarshalJSON(parts[0]); err != nil {
-		return fmt.Errorf("price: %w", err)
+	parsed, err := parseLevel(bytes.TrimSpace(value))
+	if err == nil {
+		*l = parsed
 	}
-	if err := parsed.Size.UnmarshalJSON(parts[1]); err != nil {
-		return fmt.Errorf("size: %w", err)
-	}
-	if len(parts) == 3 && string(parts[2]) != "null" {
-		orders, err := strconv.ParseUint(scalar(parts[2]), 10, 32)
-		if err != nil {
-			return invalid("orders: %.48s is not a whole number from 0 to 4294967295", parts[2])
-		}
-		parsed.Orders = uint32(orders)
-	}
-	*l = parsed
-	return nil
+	return err
 }
 
-func parseTrade(value json.RawMessage) (t Trade, err error) {
-	fields, err := parseObject(value, "a trade")
-	if err != nil {
-		return t, err
+func parseLevel(value []byte) (l Level, err error) {
+	var parts [4][]byte
+	for i, part := range jsonscan.Elements(value) {
+		parts[min(i, 3)] = part
 	}
-	if fields["price"] == nil || fields["size"] == nil {
+	if parts[1] == nil || parts[3] != nil {
+		return l, invalid("a level is [price, size] or [price, size, orders], not %.48s", value)
+	}
+	if l.Price, err = parseDecimal(parts[0]); err != nil {
+		return l, fmt.Errorf("price: %w", err)
+	}
+	if l.Size, err = parseDecimal(parts[1]); err != nil {
+		return l, fmt.Errorf("size: %w", err)
+	}
+	if parts[2] != nil && !jsonscan.IsNull(parts[2]) {
+		orders, err := strconv.ParseUint(string(scalar(parts[2])), 10, 32)
+		if err != nil {
+			return l, invalid("orders: %.48s is not a whole number from 0 to 4294967295", parts[2])
+		}
+		l.Orders = uint32(orders)
+	}
+	return l, nil
+}
+
+func parseTrade(value []byte) (t Trade, err error) {
+	if !jsonscan.IsObject(value) {
+		return t, invalid("a trade must be a JSON object, not %.48s", value)
+	}
+	var price, size, sideName, id, flags []byte
+	for m := range jsonscan.Members(value) {
+		switch string(m.Name) {
+		case "price":
+			price = m.Value
+		case "size":
+			size = m.Value
+		case "side":
+			sideName = m.Value
+		case "id":
+			id = m.Value
+		case "flags":
+			flags = m.Value
+		}
+	}
+	if price == nil || size == nil {
 		return t, invalid(`a trade needs "price" and "size"; an unknown size is null`)
 	}
-	if err := t.Price.UnmarshalJSON(fields["price"]); err != nil {
+	if t.Price, err = parseDecimal(price); err != nil {
 		return t, fmt.Errorf("trade price: %w", err)
 	}
-	if err := t.Size.UnmarshalJSON(fields["size"]); err != nil {
+	if t.Size, err = parseDecimal(size); err != nil {
 		return t, fmt.Errorf("trade size: %w", err)
 	}
-	side := slices.Index(sideNames, scalar(fields["side"]))
+	side := slices.Index(sideNames, string(scalar(sideName)))
 	if side < 0 {
-		return t, invalid("unknown trade side %.48s; use buy or sell, or leave it out", fields["side"])
+		return t, invalid("unknown trade side %.48s; use buy or sell, or leave it out", sideName)
 	}
 	t.Side = Side(side)
 
-	if id := fields["id"]; id != nil && slices.Contains([]byte("{[tf"), id[0]) {
+	if id != nil && slices.Contains([]byte("{[tf"), id[0]) {
 		return t, invalid("a trade id is a string or a number, not %.48s", id)
 	}
 	// Only an id that would be written back the same way is kept as a number.
-	id := scalar(fields["id"])
-	if n, err := strconv.ParseUint(id, 10, 64); err == nil && id[0] != '0' {
-		t.ID = n
-	} else {
-		t.TextID = []byte(id)
+	if t.TextID = scalar(id); len(t.TextID) > 0 && t.TextID[0]-'1' < 9 {
+		if n, err := strconv.ParseUint(string(t.TextID), 10, 64); err == nil {
+			t.ID, t.TextID = n, nil
+		}
 	}
 
-	var names []string
-	if flags := fields["flags"]; flags != nil && json.Unmarshal(flags, &names) != nil {
+	if !isList(flags) {
 		return t, invalid(`trade flags are an array such as ["hidden"], not %.48s`, flags)
 	}
-	for _, name := range names {
-		bit := slices.Index(flagNames, name)
+	for _, name := range jsonscan.Elements(flags) {
+		bit := slices.Index(flagNames, string(scalar(name)))
 		if bit < 0 {
-			return t, invalid("unknown trade flag %.48q; use auction, hidden or cancel", name)
+			return t, invalid("unknown trade flag %.48s; use auction, hidden or cancel", name)
 		}
 		t.Flags |= 1 << bit
 	}

@@ -55,6 +55,9 @@ func TestBadJSONIsRefusedWithItsCause(t *testing.T) {
 		{message.Delta, `{"asks":[[null,"1"]]}`, "no price"},
 		{message.Delta, `{"asks":[["1",0.12345678901234567891]]}`, "too many significant digits"},
 		{message.Delta, `{"asks":[["1","1",-1]]}`, "orders"},
+		{message.Delta, `{"asks":[["1","1",1,1]]}`, "a level is"},
+		{message.Delta, `{"asks":[["1","1"]],"asks":[]}`, `"asks" twice`},
+		{message.Delta, `{"asks":[["1","1"]],"unknown":[1,]}`, "not JSON"},
 		{message.Delta, `{"phase":"lunch"}`, `phase "lunch"`},
 		{message.Image, `{"trade":{"price":"1","size":"1"}}`, "kind event"},
 		{message.Event, `{"bids":[]}`, "a market event is"},
@@ -68,5 +71,20 @@ func TestBadJSONIsRefusedWithItsCause(t *testing.T) {
 		if _, err := market.AppendFromJSON(nil, c.kind, []byte(c.text)); !errors.Is(err, market.ErrInvalid) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.text, err, c.want)
 		}
+	}
+}
+
+func BenchmarkFromJSON(b *testing.B) {
+	for _, c := range []jsonCase{
+		{message.Delta, `{"bids":[["320.14","25"],["320.1","0"]],"asks":[]}`, "delta"},
+		{message.Event, `{"trade":{"price":"320.14","size":"25","side":"sell","id":"7"}}`, "trade"},
+	} {
+		b.Run(c.want, func(b *testing.B) {
+			text, body := []byte(c.text), []byte(nil)
+			b.ReportAllocs()
+			for b.Loop() {
+				body = must(market.AppendFromJSON(body[:0], c.kind, text))
+			}
+		})
 	}
 }
