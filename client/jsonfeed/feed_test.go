@@ -125,6 +125,19 @@ func TestSourcesOfOneTopicAreKeptApart(t *testing.T) {
 	r.expect(t, "stale", `delta stale {"b":2} → map[a:1 b:2]`)
 }
 
+func TestAStandbysStateReplacesTheLeaders(t *testing.T) {
+	f := newFeed(t)
+	leader, standby := f.another(client.Standby("pair", 2)), f.another(client.Standby("pair", 1))
+	check(leader.topic.Update(object{"bid": 1, "only": "leader"}))
+	check(standby.topic.Update(object{"ask": 9, "bid": 1}))
+	check(errors.Join(leader.pub.Ready(), standby.pub.Ready()))
+	r := f.subscribe()
+	check(leader.pub.Close())
+	r.expect(t, `image live {"bid":1,"only":"leader"} → map[bid:1 only:leader]`, "stale", `image live {"ask":9,"bid":1} → map[ask:9 bid:1]`, "synced")
+	check(standby.topic.Update(object{"ask": 9, "bid": 2}))
+	r.expect(t, `delta live {"bid":2} → map[ask:9 bid:2]`)
+}
+
 func TestUpdateAfterASendReachesEveryone(t *testing.T) {
 	f := newFeed(t)
 	r := f.subscribe()

@@ -74,7 +74,8 @@ type Topic struct {
 func (t *Topic) Name() string { return t.topic.Name() }
 
 // Update makes value the topic's state, and the topic live. It publishes the
-// difference from the last Update or Image as a delta, or nothing if there is none.
+// difference from the last Update or Image as a delta. If there is none, it only
+// keeps the promise of client.Heartbeat.
 //
 // It publishes an image instead when that is no longer, when a member has become
 // null, which a delta cannot say, and after a Delta, a Send of state or a change
@@ -101,7 +102,7 @@ func (t *Topic) UpdateAt(at int64, value any) error {
 		}
 	}
 	if kind == client.Delta && len(body) == 0 {
-		_, err = p.Publisher.Topic(t.Name()) // which fails if the publisher is closed
+		err = p.Beat()
 	} else if err = t.topic.Publish(kind, at, body); err == nil {
 		t.state = image
 	}

@@ -20,8 +20,8 @@ type state struct {
 	value  []byte
 }
 
-// maxStaleSources bounds a topic's states from sources that went silent or were
-// cut off. They may go on from there, and nothing says when they never will.
+// maxStaleSources bounds a topic's states from sources that are stale but have
+// not ended. They may go on from there, and nothing says when they never will.
 const maxStaleSources = 8
 
 func keyOf(m *client.Message) topicKey { return topicKey{m.Feed, m.Topic} }
@@ -66,7 +66,8 @@ func (ss states) drop(m *client.Message) {
 }
 
 func (ss states) setStatus(m *client.Message) {
-	if m.Status == client.NoImage || m.Status == client.Deleted || m.Reason == client.Ended || m.Reason == client.Died {
+	stateless := m.Status == client.NoImage || m.Status == client.Deleted || m.Status == client.Pending
+	if stateless || m.Reason == client.Ended || m.Reason == client.Died {
 		ss.drop(m)
 	} else if s := ss.find(m); s != nil {
 		s.stale = m.Status != client.Live

@@ -48,8 +48,8 @@ func FuzzAppend(f *testing.F) {
 	f.Add("A", uint8(2), uint8(message.Market), int64(1<<63-1), trade)
 	f.Fuzz(func(t *testing.T, topic string, kind, codec uint8, time int64, body []byte) {
 		m := &message.Message{Feed: topic, Topic: topic, Kind: message.Image + message.Kind(kind%3), Codec: message.Codec(codec % 3), Time: time, Data: body}
-		checkLine(t, m, message.CheckName("topic", topic) == nil && (m.Codec == message.Raw ||
-			m.Codec == message.JSON && json.Valid(body) && utf8.Valid(body) ||
+		checkLine(t, m, message.CheckName("topic", topic) == nil && (m.Codec == message.Raw || len(body) == 0 ||
+			m.Codec == message.JSON && checkJSON(body) == nil ||
 			m.Codec == message.Market && market.Validate(m.Kind, body) == nil))
 	})
 }

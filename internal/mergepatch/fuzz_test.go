@@ -6,7 +6,6 @@ import (
 	"maps"
 	"reflect"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/tickbus/tickbus/internal/mergepatch"
 	"github.com/tickbus/tickbus/internal/testalloc"
@@ -42,6 +41,7 @@ func patched(target, patch any) any {
 func FuzzFold(f *testing.F) {
 	f.Add([]byte(`{"bid":1.10,"a":{"x":null}}`), []byte(`{"a":{"y":[null,{"z":null}]},"bid":null}`), []byte(`{"\u0061":{"x":1e400}}`))
 	f.Add([]byte(`[]`), []byte(` {"a":{"b":1},"a":{"c":"\ud83d\ude00<"}} `), []byte(`{"a":{}}`))
+	f.Add([]byte{}, []byte{}, []byte{})
 	f.Add([]byte(`{"a":1}`), []byte(`null`), []byte(`{} {}`))
 	f.Fuzz(func(t *testing.T, image, first, second []byte) {
 		var folder mergepatch.Folder
@@ -50,18 +50,21 @@ func FuzzFold(f *testing.F) {
 		testalloc.AtMost(t, 1024*(len(image)+len(first)+len(second)), func() {
 			folded, err = folder.Fold([]byte(">"), image, [][]byte{first, second})
 		})
-		want, valid := tree(image)
+		// Package jsonscan compares Check with the library. An empty body is no value.
+		want, _ := tree(image)
+		valid := mergepatch.Check("", image) == nil
 		for _, delta := range [][]byte{first, second} {
-			patch, ok := tree(delta)
-			want, valid = patched(want, patch), valid && ok
+			if patch, _ := tree(delta); len(delta) > 0 {
+				want, valid = patched(want, patch), valid && mergepatch.Check("", delta) == nil
+			}
 		}
 		if err != nil {
-			if string(folded) != ">" || valid && utf8.Valid(image) && utf8.Valid(first) && utf8.Valid(second) {
+			if string(folded) != ">" || valid {
 				t.Fatalf("got %q, %v", folded, err)
 			}
 			return
 		}
-		if got, ok := tree(bytes.TrimPrefix(folded, []byte(">"))); !valid || !ok || !reflect.DeepEqual(got, want) {
+		if got, ok := tree(bytes.TrimPrefix(folded, []byte(">"))); !valid || ok != (len(image)+len(first)+len(second) > 0) || !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %s, want %v; the input is valid: %v", folded, want, valid)
 		}
 		half, err := folder.Fold(nil, image, [][]byte{first})
