@@ -108,7 +108,8 @@ func (r *receiver) apply(delta *client.Message) ([]byte, error) {
 // checkBody lets JSON through on a raw feed, where only deltas mean something
 // else. A send from no publisher has no codec.
 func checkBody(m *client.Message) error {
-	if m.Codec != client.JSON && (m.Codec != client.Raw || m.Kind == client.Delta && !(m.Sent && m.Source == 0)) {
+	rawWillDo := m.Kind != client.Delta || m.Sent && m.Source == 0
+	if m.Codec != client.JSON && (m.Codec != client.Raw || !rawWillDo) {
 		return message.Errorf(client.ErrCodecMismatch, "the %v's codec is %v, not json", m.Kind, m.Codec)
 	}
 	return mergepatch.Check("the body", m.Data)

@@ -58,7 +58,7 @@ func (v view) cut(dst, text []byte, value reflect.Value) []byte {
 		dst = append(dst, '{')
 		for m := range jsonscan.Members(text) {
 			i, known := fs.byName[string(m.Name)]
-			if fs.hasViews && !(known && v.has(fs.all[i])) {
+			if fs.hasViews && (!known || !v.has(fs.all[i])) {
 				continue
 			}
 			var member reflect.Value
