@@ -1,6 +1,6 @@
 # Go fetches the modules by itself, so each target works on a fresh checkout.
 
-.PHONY: build demo test race fuzz lint bench bench-deps clean
+.PHONY: build demo test race verify fuzz lint bench bench-deps clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/tickbus ./cmd/tickbus
@@ -14,6 +14,10 @@ test:
 # The race detector needs a C compiler.
 race:
 	go test -race -timeout 10m ./...
+
+# Needs spin and gcc.
+verify:
+	ringbuf/model/check
 
 # FUZZTIME is for each target: a duration, or a count of inputs such as 1000x.
 # FUZZ picks targets, for example: make fuzz FUZZ=market FUZZTIME=5m
