@@ -25,6 +25,8 @@ func TestASendReachesOneClientInOrderWithPublishes(t *testing.T) {
 	bystander.expect(published...)
 
 	must(t, p.topic("A").Send(w.ctx, addressee.ID(), client.Image, []byte("lost")))
+	_, err := addressee.Status(w.ctx, "F") // the reply comes after the send, so one gap counts both
+	must(t, err)
 	p.lap()
 	in.expect("gap 201", "A is no-image", "synced")
 	must(t, p.topic("A").Send(w.ctx, addressee.ID(), client.Image, []byte("again")))
