@@ -75,6 +75,9 @@ func (b *Bus) greet(ctx context.Context, path string) (*wire.Conn, uint64, error
 	if err == nil {
 		welcome, err = replyAs[*wire.Welcome](f.Body)
 	}
+	if err == nil && welcome.Version != wire.Version {
+		err = wire.Errorf(wire.Unsupported, "the distributor chose protocol version %d and the client speaks %d; upgrade the older side", welcome.Version, wire.Version)
+	}
 	if err != nil {
 		conn.Close()
 		return nil, 0, err
