@@ -90,6 +90,22 @@ func TestAfterARestartEachWatchGetsWhatItLacksInAnyOrder(t *testing.T) {
 	expect(t, newcomer, "offer 2 at head", "offer 3 at head", "offer 4 after a gap", "offer 5 after a gap")
 }
 
+type deadLane struct{ fakeLane }
+
+func (*deadLane) Gone() message.Reason { return message.Died }
+
+func TestALaneThatComesBackDeadIsNotOfferedAfterItsSuccessor(t *testing.T) {
+	b := newBus()
+	holder := b.watch(wire.Watch{Watch: 1, Instance: 5, Held: []wire.Held{{Source: 1}}})
+	newcomer := b.watch(wire.Watch{Watch: 2})
+	b.publish(2, false)
+	must(b.Publish(b.publisher, &wire.Publish{Feed: "F", Source: 1, Resumed: true}, &deadLane{}, time.Time{}))
+	b.Tick(time.Time{})
+	b.end(1)
+	expect(t, holder, "offer 2 at first")
+	expect(t, newcomer, "offer 2 at first", "missed 1 with 10")
+}
+
 func TestAClientThatWasCutOffHearsOfWhatItMissed(t *testing.T) {
 	b := newBus()
 	old := b.watch(wire.Watch{Watch: 1})

@@ -36,12 +36,13 @@ type Source struct {
 	// Since is the serial of the feed's last values when it was registered.
 	Since uint64
 
-	owner   wire.ClientInfo
-	serial  uint64
-	resumed bool
-	readers map[uint64]bool // watches that have subscribed and are still there
-	ever    int
-	samples [2]sample // older, newer
+	owner     wire.ClientInfo
+	serial    uint64
+	resumed   bool
+	overtaken bool            // it had ended when it was registered, so watches are told that they missed it
+	readers   map[uint64]bool // watches that have subscribed and are still there
+	ever      int
+	samples   [2]sample // older, newer
 }
 
 type sample struct {
@@ -134,6 +135,9 @@ func (c *Core) Publish(client *Client, p *wire.Publish, l Lane, now time.Time) (
 		readers: map[uint64]bool{}, samples: [2]sample{first, first},
 	}
 	f.sources = append(f.sources, s)
+	// Its request may have waited while its writer died and a successor opened.
+	// Offered now, its state would come on top of the successor's.
+	s.overtaken = p.Resumed && l.Gone() != 0
 	for _, w := range f.watches {
 		w.opened(s)
 	}

@@ -116,6 +116,10 @@ func (w *watch) offer(s *Source, start lane.Start) {
 	if _, held := w.held[s.ID]; held {
 		return
 	}
+	if s.overtaken {
+		w.refused[s.ID] = true
+		return
+	}
 	slot, files, err := s.Lane.Admit(!w.observer)
 	silence := s.Lane.Counters().Silence
 	offer := &wire.Offer{
