@@ -74,7 +74,7 @@ func TestDistributorKilledUnderLoad(t *testing.T) {
 		newcomer.kill()
 	}
 	pub.kill()
-	w.agree(w.publisher(Publishing{}).send(lap), keen, stopped)
+	w.agree(w.publisher(Publishing{Lossless: true}).send(lap), keen, stopped)
 }
 
 func TestAnyStartOrder(t *testing.T) {

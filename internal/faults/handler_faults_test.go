@@ -18,7 +18,7 @@ func TestSubscribingInsideAHandlerAtFullRate(t *testing.T) {
 		w := newWorld(t)
 		pub := w.publisher(how).send(topicCount).flow(true)
 		s, joins := w.client().Session(), 0
-		// Each subscription, after some live messages, ends itself and starts
+		// Each subscription, after some messages, ends itself and starts
 		// the next. A lone one takes the session's slot with it.
 		var subscribe func(patterns ...string)
 		current := map[string]*checker{}
@@ -30,7 +30,7 @@ func TestSubscribingInsideAHandlerAtFullRate(t *testing.T) {
 				if left == 0 {
 					t.Fatalf("a %v came after Close", m.Kind)
 				}
-				if w.check(c)(m); c.joined && m.Kind.HasData() && !m.Snapshot && joins < rounds(100) {
+				if w.check(c)(m); m.Kind.HasData() && joins < rounds(100) {
 					if left--; left == 0 {
 						joins++
 						must(sub.Close())

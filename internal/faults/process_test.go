@@ -134,8 +134,8 @@ func (p *process) kill() {
 
 // discard kills the process and frees its board.
 func (p *process) discard() {
-	if p.kill(); p.w.Failed() {
-		log := p.log.String()
+	p.kill()
+	if log := p.log.String(); p.w.Failed() && log != "" {
 		p.w.Logf("the log of %s, process %d:\n%s", p.name, p.pid(), log[max(len(log)-12000, 0):])
 	}
 	must(unix.Munmap(p.page))

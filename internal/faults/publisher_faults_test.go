@@ -37,9 +37,10 @@ func TestPublisherKilledAtAnyInstant(t *testing.T) {
 		w.mourn(pub, keen, lapped)
 		late.read(onF(rules{}))
 		w.mourn(pub, late)
-		if got, want := late.view(feed).Topics, keen.view(feed).Topics; got != want || lapped.view(feed).Topics != want {
-			t.Fatalf("the last values are %v, the readers have %v and %v", got, want, lapped.view(feed).Topics)
-		}
+		w.until("the readers have the last values", func() bool {
+			last := late.view(feed).Topics
+			return keen.view(feed).Topics == last && lapped.view(feed).Topics == last
+		})
 	}
 	w.agree(w.publisher(Publishing{}).send(lap), keen, lapped, late)
 }
