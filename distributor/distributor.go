@@ -20,23 +20,6 @@ import (
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
-// Config configures Start. The zero value serves the user's default socket.
-type Config struct {
-	// Socket is the path to listen on. The default is that of client.Connect.
-	Socket string
-	// SocketGroup, a name or a number, lets a group use the socket as well as
-	// its owner. The group must be able to reach the socket's directory.
-	SocketGroup string
-	// Name is how the bus shows in status. The default is the host's name.
-	Name string
-	// Logger gets what an operator should know. The default is slog.Default.
-	Logger *slog.Logger
-	// Fresh says that no client can be left over from an earlier distributor, as
-	// on a socket in a new directory. Otherwise newcomers wait for the first
-	// 150 ms, so that they find those clients' publishers and subscriptions.
-	Fresh bool
-}
-
 // Distributor is a running server.
 type Distributor struct {
 	name     string

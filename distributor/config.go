@@ -1,0 +1,157 @@
+package distributor
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"strconv"
+
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// Config configures Start. The zero value serves the user's default socket, to
+// that user alone.
+type Config struct {
+	// Socket is the path to listen on. The default is that of client.Connect.
+	Socket string
+	// SocketGroup, a name or a number, lets a group use the socket as well as
+	// its owner. The group must be able to reach the socket's directory. It has
+	// every right until there are Applications, Users, Groups or tokens.
+	SocketGroup string
+	// Name is how the bus shows in status. The default is the host's name.
+	Name string
+	// Logger gets what an operator should know. The default is slog.Default.
+	Logger *slog.Logger
+	// Fresh says that no client can be left over from an earlier distributor, as
+	// on a socket in a new directory. Otherwise newcomers wait for the first
+	// 150 ms, so that they find those clients' publishers and subscriptions.
+	Fresh bool
+	// DataDir is the directory for what outlives the distributor, such as tokens.
+	DataDir string
+
+	// TCP is a host:port to listen on as well. Beyond loopback it needs both TLS
+	// and credentials, or Insecure.
+	TCP string
+	// TLSCert and TLSKey are PEM files. With them the TCP listener speaks TLS.
+	TLSCert, TLSKey string
+	// TLSClientCA is a PEM file of the authorities that sign client certificates.
+	TLSClientCA string
+	// Insecure allows a listener beyond loopback without TLS or credentials. If
+	// no rights are configured, whoever reaches it has them all.
+	Insecure bool
+
+	// CredentialsFile is where tokens are kept. The default is credentials.json
+	// in DataDir.
+	CredentialsFile string
+	// Applications prove who they are with a token or a client certificate.
+	Applications []Application
+	// Users and Groups have rights on the Unix socket. The distributor's own user
+	// and root have them all.
+	Users, Groups []Account
+
+	// Imports bring feeds from other buses, and Exports take feeds to them.
+	// Either way it is this bus that dials.
+	Imports, Exports []Link
+}
+
+// Check returns the first reason that Start would refuse the configuration. It
+// reads the files that are named, but neither listens nor dials.
+func (c *Config) Check() error {
+	if err := c.checkValues(); err != nil {
+		return err
+	}
+	policy, err := c.policy()
+	if err != nil {
+		return err
+	}
+	if _, err := c.serverTLS(); err != nil {
+		return err
+	}
+	if err := c.checkLinkFiles(); err != nil {
+		return err
+	}
+	for _, app := range c.Applications {
+		if len(app.CertificateNames) > 0 && c.TLSClientCA == "" {
+			return invalidf("application %q has certificate names, and nothing to verify them by; name the authority with --tls-client-ca", app.Name)
+		}
+	}
+	return c.checkExposure(policy.HasCredentials())
+}
+
+// checkValues refuses each setting that is wrong whatever the others are.
+func (c *Config) checkValues() error {
+	if c.Name != "" {
+		if err := message.CheckName("bus", c.Name); err != nil {
+			return setting("name", err)
+		}
+	}
+	if c.TCP != "" {
+		if _, _, err := splitAddress(c.TCP); err != nil {
+			return setting("tcp.listen", invalidf("TCP address %q: %v", c.TCP, err))
+		}
+	}
+	if _, err := c.rules(); err != nil {
+		return err
+	}
+	return c.checkLinks()
+}
+
+func (c *Config) checkExposure(credentials bool) error {
+	host, _, _ := splitAddress(c.TCP) // checked already
+	ip, _ := netip.ParseAddr(host)    // a name is not known to be loopback
+	if c.TCP == "" || c.Insecure || host == "localhost" || ip.IsLoopback() {
+		return nil
+	}
+	const tls, tokens = "TLS (--tls-cert and --tls-key)", "credentials ('tickbus token create' and --data)"
+	var lacking string
+	switch {
+	case c.TLSCert == "" && !credentials:
+		lacking = tls + " and " + tokens
+	case c.TLSCert == "":
+		lacking = tls
+	case !credentials:
+		lacking = tokens
+	default:
+		return nil
+	}
+	return invalidf("TCP address %q is beyond loopback, so it needs %s; on a network that you trust, --insecure does without", c.TCP, lacking)
+}
+
+func splitAddress(address string) (host string, port uint64, err error) {
+	host, digits, err := net.SplitHostPort(address)
+	if err == nil {
+		port, err = strconv.ParseUint(digits, 10, 16)
+	}
+	if err != nil {
+		return "", 0, invalidf("it must be HOST:PORT, with a port up to 65535")
+	}
+	return host, port, nil
+}
+
+func invalidf(format string, args ...any) error {
+	return message.Errorf(message.ErrInvalid, format, args...)
+}
+
+// settingError says which setting an error is about, by its key in the
+// configuration file, such as "import.2.address", so that its line can be found.
+type settingError struct {
+	key string
+	error
+}
+
+func (e settingError) Unwrap() error { return e.error }
+
+// setting puts a key, or the front of one, on an error.
+func setting(key string, err error) error {
+	if inner, ok := err.(settingError); ok {
+		return settingError{key + "." + inner.key, inner.error}
+	}
+	return settingError{key, err}
+}
+
+// entry is setting for one table of a list, and names it in the text too.
+func entry(list string, index int, name string, err error) error {
+	inner, _ := setting(fmt.Sprintf("%s.%d", list, index), err).(settingError)
+	return settingError{inner.key, fmt.Errorf("%s %.64q: %w", list, name, inner.error)}
+}
