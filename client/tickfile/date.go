@@ -1,6 +1,7 @@
 package tickfile
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -39,23 +40,45 @@ func (c clock) unix(timeOfDay int64) int64 {
 }
 
 // setNewYorkDay dates a file that has only New York's times of day.
-func (r *Reader) setNewYorkDay(name string, date time.Time) (clock, error) {
+// A capture says when it began; for other files that is zero.
+func (r *Reader) setNewYorkDay(in *input, given, captured time.Time) (clock, error) {
 	zone, err := time.LoadLocation("America/New_York")
 	if err != nil {
-		return clock{}, fmt.Errorf("%s: %w", name, err)
+		return clock{}, fmt.Errorf("%s: %w", in.name, err)
 	}
-	if date.IsZero() {
-		var found bool
-		if date, found = dateInName(filepath.Base(name)); !found {
-			date = time.Unix(0, 0).UTC()
-			r.out.warnOnce("%s: there is no date in the file or its name, so its times are on 1970-01-01; give one with --date", name)
+	date := r.date(in, given, captured.In(zone))
+	if err := checkYear(date); err != nil {
+		return clock{}, fmt.Errorf("%s: %w", in.name, err)
+	}
+	r.day = midnight(date, zone)
+	return newClock(r.day), nil
+}
+
+// date chooses the date of a file that has only times of day.
+func (r *Reader) date(in *input, given, captured time.Time) time.Time {
+	if !given.IsZero() {
+		return given
+	}
+	for _, name := range []string{in.name, in.path} {
+		if date, found := dateInName(filepath.Base(name)); found {
+			return date
 		}
 	}
-	if err := checkYear(date); err != nil {
-		return clock{}, fmt.Errorf("%s: %w", name, err)
+	if captured.Year() > 1970 && checkYear(captured) == nil {
+		return captured
 	}
-	r.day = time.Date(date.Year(), date.Month(), date.Day(), 0, 0, 0, 0, zone)
-	return newClock(r.day), nil
+	r.out.warnOnce("%s: there is no date in the file or its name, so its times are on 1970-01-01; give one with --date", in.name)
+	return time.Unix(0, 0).UTC()
+}
+
+// setDay dates a file by a time in it. A nil zone is UTC.
+func (r *Reader) setDay(first int64, zone *time.Location) {
+	zone = cmp.Or(zone, time.UTC)
+	r.day = midnight(time.Unix(0, first).In(zone), zone)
+}
+
+func midnight(date time.Time, zone *time.Location) time.Time {
+	return time.Date(date.Year(), date.Month(), date.Day(), 0, 0, 0, 0, zone)
 }
 
 // checkYear keeps times well inside an int64 of nanoseconds.

@@ -6,16 +6,19 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/tickbus/tickbus/internal/message"
 )
 
 // input is a window onto a file's bytes, after decompression.
 type input struct {
-	name   string
+	name   string // for errors; a member of an archive is named as if that were a folder
+	path   string // of the file or archive
 	window []byte // read and not yet consumed; a part of buffer
 	buffer []byte
 	offset int64 // of the window's first byte
@@ -27,6 +30,9 @@ type input struct {
 	file        *os.File // nil if the stream is the caller's
 	compression string
 	release     func()
+	archive     *input // to close with this, its member
+	// sibling opens a file of another name in the same place. It is nil for a stream.
+	sibling func(name string) (*input, error)
 }
 
 const (
@@ -64,11 +70,13 @@ func openInput(path string) (*input, error) {
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		in.size = info.Size()
 	}
-	return in, nil
+	folder, _ := filepath.Split(path)
+	in.sibling = func(name string) (*input, error) { return openInput(folder + name) }
+	return unzip(in)
 }
 
 func newInput(stream io.Reader, name string) (*input, error) {
-	in := &input{name: name, buffer: make([]byte, bufferSize), stored: storedReader{Reader: stream}}
+	in := &input{name: name, path: name, buffer: make([]byte, bufferSize), stored: storedReader{Reader: stream}}
 	in.source = &in.stored
 	head := in.peek(4)
 	switch {
@@ -86,7 +94,30 @@ func newInput(stream io.Reader, name string) (*input, error) {
 		}
 		in.source, in.err, in.release = z, nil, z.Close
 	}
+	in.decodeUTF16()
 	return in, nil
+}
+
+// decodeUTF16 turns UTF-16 into UTF-8. Without a byte order mark, it is told by
+// starting with two characters of ASCII.
+func (in *input) decodeUTF16() {
+	head := in.peek(4)
+	if len(head) < 4 {
+		return
+	}
+	ascii := func(low, high byte) bool { return high == 0 && low >= '\t' && low <= '~' }
+	var order unicode.Endianness
+	switch {
+	case string(head[:2]) == "\xff\xfe", ascii(head[0], head[1]) && ascii(head[2], head[3]):
+		order = unicode.LittleEndian
+	case string(head[:2]) == "\xfe\xff", ascii(head[1], head[0]) && ascii(head[3], head[2]):
+		order = unicode.BigEndian
+	default:
+		return
+	}
+	encoded := &input{window: in.window, buffer: in.buffer, err: in.err, source: in.source}
+	in.window, in.buffer, in.err = nil, make([]byte, bufferSize), nil
+	in.source = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Reader(encoded)
 }
 
 // isZstd also accepts a skippable frame, with which pzstd starts a file.
@@ -130,6 +161,33 @@ func (in *input) consume(size int) {
 	in.offset += int64(size)
 }
 
+// Read consumes the window, for those that have a buffer of their own.
+func (in *input) Read(p []byte) (int, error) {
+	if len(in.peek(1)) == 0 {
+		return 0, in.err
+	}
+	n := copy(p, in.window)
+	in.consume(n)
+	return n, nil
+}
+
+// at names the record at the start of the window.
+func (in *input) at(record string, number int64) string {
+	of := ""
+	if in.compression != "" {
+		of = " of the decompressed data"
+	}
+	return fmt.Sprintf("%s: %s %d, at byte %d%s", in.name, record, number, in.offset, of)
+}
+
+// short explains why the window does not hold the whole of something.
+func (in *input) short(place, what string) error {
+	if in.failed() {
+		return in.failure(place)
+	}
+	return damaged(place, "the file is cut: it ends inside %s", what)
+}
+
 func (in *input) failed() bool { return in.err != nil && in.err != io.EOF }
 
 // failure explains in.err, which is not io.EOF, as met at a place.
@@ -156,6 +214,9 @@ func (in *input) close() (err error) {
 	if in.file != nil {
 		err = in.file.Close()
 	}
-	in.release, in.file = nil, nil
+	if in.archive != nil {
+		err = errors.Join(err, in.archive.close())
+	}
+	in.release, in.file, in.archive = nil, nil, nil
 	return err
 }

@@ -16,6 +16,8 @@ import (
 //	| type | locate | tracking | ns since midnight   | fields…
 type itch struct {
 	in    *input
+	place func() string // names the current message
+	raw   bool
 	out   *output
 	clock clock
 	books orderBooks
@@ -23,6 +25,7 @@ type itch struct {
 	stocks   []stock // by topic index
 	byName   map[uint64]int
 	byLocate []int32 // a topic index plus 1
+	system   int32   // the same, for raw messages that are about no stock
 
 	session    market.Phase // the market's, from system events
 	unfinished bool         // the day's first message has come, and not its last
@@ -65,7 +68,7 @@ var itchSizes = [256]uint8{
 	'O': 48, // direct listing price discovery
 }
 
-func isITCH(in *input) bool {
+func isITCH(in *input, _ Options) bool {
 	head := in.peek(itchPrefix + 1)
 	if len(head) <= itchPrefix || itchSizes[head[2]] == 0 {
 		return false
@@ -81,22 +84,17 @@ func isITCH(in *input) bool {
 func itchTime(m []byte) int64 { return int64(be.Uint64(m[3:]) & (1<<48 - 1)) }
 
 func openITCH(r *Reader, in *input, options Options) (decoder, error) {
-	clock, err := r.setNewYorkDay(in.name, options.Date)
+	return newITCH(r, in, options, time.Time{}, func() string { return in.at("message", r.out.stats.Records+1) })
+}
+
+func newITCH(r *Reader, in *input, options Options, captured time.Time, place func() string) (*itch, error) {
+	clock, err := r.setNewYorkDay(in, options.Date, captured)
 	if err != nil {
 		return nil, err
 	}
-	d := &itch{in: in, out: &r.out, clock: clock, byName: map[uint64]int{}, byLocate: make([]int32, 1<<16)}
+	d := &itch{in: in, place: place, raw: options.Raw, out: &r.out, clock: clock, byName: map[uint64]int{}, byLocate: make([]int32, 1<<16)}
 	d.books = newOrderBooks(d.out, d.place)
 	return d, nil
-}
-
-// place names the message at the start of the window.
-func (d *itch) place() string {
-	of := ""
-	if d.in.compression != "" {
-		of = " of the decompressed data"
-	}
-	return fmt.Sprintf("%s: message %d, at byte %d%s", d.in.name, d.out.stats.Records+1, d.in.offset, of)
 }
 
 func (d *itch) step() error {
@@ -138,7 +136,7 @@ func (d *itch) checkNewType(kind byte, size int) error {
 	if letter := kind | 0x20; letter < 'a' || letter > 'z' || size < itchHeader || size > 255 {
 		return damaged(d.place(), "type %q with length %d is not an ITCH 5.0 message", kind, size)
 	}
-	if d.out.warn != nil && !d.out.warned[newTypeWarning] {
+	if !d.raw && d.out.wouldWarn(newTypeWarning) {
 		d.out.warnOnce(newTypeWarning, d.place(), kind)
 	}
 	return nil
@@ -166,6 +164,9 @@ func (d *itch) end(size int) error {
 // trade or phase give no ticks.
 func (d *itch) apply(m []byte) error {
 	d.out.now = d.clock.unix(itchTime(m))
+	if d.raw {
+		return d.pass(m)
+	}
 	switch m[0] {
 	case 'A', 'F':
 		return d.addOrder(m)

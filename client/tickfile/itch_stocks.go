@@ -29,7 +29,7 @@ func (d *itch) topic(m, field []byte) (int, error) {
 		if len(symbol) == 0 || bytes.ContainsFunc(symbol, func(r rune) bool { return r < ' ' || r > '~' }) {
 			return 0, fmt.Errorf("the stock %q is not a symbol", field[:8])
 		}
-		if len(d.stocks) == maxTopics {
+		if len(d.stocks) >= maxTopics {
 			return 0, fmt.Errorf("the file has over %d symbols", maxTopics)
 		}
 		index = d.out.addTopic(string(symbol))

@@ -105,24 +105,36 @@ func itchDay(seed uint64, symbols, liveOrders, messages int) *itchFile {
 	return f
 }
 
+// sumLevels gives the size and the count of orders at each level.
+func sumLevels(live []itchOrder, exponent int8) map[string][2]int64 {
+	levels := map[string][2]int64{}
+	for _, o := range live {
+		key := fmt.Sprint(o.stock, o.side, market.New(int64(o.price), exponent))
+		levels[key] = [2]int64{levels[key][0] + int64(o.shares), levels[key][1] + 1}
+	}
+	return levels
+}
+
+// levels gives the books in the form of sumLevels.
+func (s *subscriber) levels() map[string][2]int64 {
+	all := map[string][2]int64{}
+	for name, book := range s.books {
+		for side, levels := range map[rune][]market.Level{'B': slices.Collect(book.Bids()), 'S': slices.Collect(book.Asks())} {
+			for _, l := range levels {
+				shares, _ := l.Size.Scaled(0)
+				all[fmt.Sprint(name, side, l.Price)] = [2]int64{shares, int64(l.Orders)}
+			}
+		}
+	}
+	return all
+}
+
 func TestITCHBooksAreTheSumsOfLiveOrders(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		day := itchDay(rapid.Uint64().Draw(t, "seed"), rapid.IntRange(1, 20).Draw(t, "symbols"),
 			rapid.SampledFrom([]int{2, 30, 1500}).Draw(t, "live"), rapid.SampledFrom([]int{10, 300, 3000}).Draw(t, "messages"))
-		want, have := map[string][2]int64{}, map[string][2]int64{}
-		for _, o := range day.live {
-			key := fmt.Sprint(o.stock, o.side, market.New(int64(o.price), -4))
-			want[key] = [2]int64{want[key][0] + int64(o.shares), want[key][1] + 1}
-		}
 		got := readBytes(day.bytes)
-		for name, book := range got.books {
-			for side, levels := range map[rune][]market.Level{'B': slices.Collect(book.Bids()), 'S': slices.Collect(book.Asks())} {
-				for _, l := range levels {
-					shares, _ := l.Size.Scaled(0)
-					have[fmt.Sprint(name, side, l.Price)] = [2]int64{shares, int64(l.Orders)}
-				}
-			}
-		}
+		have, want := got.levels(), sumLevels(day.live, -4)
 		if got.err != nil || got.warnings != nil || !maps.Equal(have, want) || got.stats.LiveOrders != int64(len(day.live)) {
 			t.Fatalf("error %v, warnings %q, levels\n%v, want\n%v", got.err, got.warnings, have, want)
 		}

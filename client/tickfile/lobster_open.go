@@ -2,10 +2,10 @@ package tickfile
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/message"
 )
@@ -70,8 +70,18 @@ func mentions(cell []byte, words []string) bool {
 	return false
 }
 
-func isLOBSTER(in *input) bool {
-	file, _ := classify(firstRow(in))
+func isLOBSTER(in *input, options Options) bool {
+	if options.Columns != "" {
+		return false
+	}
+	cells := firstRow(in)
+	file, _ := classify(cells)
+	if file == bookFile && !strings.Contains(filepath.Base(in.name), string(bookFile)) {
+		// Other tables have four whole numbers too, and start with a time.
+		const leastEpoch = 1e9
+		first, _ := parseInteger(cells[0])
+		return first < leastEpoch || first == emptyPrice
+	}
 	return file != notLOBSTER
 }
 
@@ -101,17 +111,12 @@ func openLOBSTER(r *Reader, in *input, options Options) (decoder, error) {
 	if d.messages == nil {
 		return nil, message.Errorf(ErrFormat, `%s: this looks like a LOBSTER order book file, which has no times; it needs its message file beside it, named with "message" for "orderbook"`, in.name)
 	}
-	symbol := options.Symbol
-	if symbol == "" {
-		if symbol = symbolInName(in.name); symbol == "" {
-			return nil, message.Errorf(message.ErrInvalid, "%s: there is no symbol in the file or its name; give one with --symbol", in.name)
-		}
-	}
-	if err := message.CheckName("symbol", symbol); err != nil {
-		return nil, fmt.Errorf("%s: %w", in.name, err)
+	symbol, err := defaultSymbol(in, options)
+	if err != nil {
+		return nil, err
 	}
 	d.topic = r.out.addTopic(symbol)
-	if d.clock, err = r.setNewYorkDay(in.name, options.Date); err != nil {
+	if d.clock, err = r.setNewYorkDay(in, options.Date, time.Time{}); err != nil {
 		return nil, err
 	}
 	if d.book == nil {
@@ -121,24 +126,15 @@ func openLOBSTER(r *Reader, in *input, options Options) (decoder, error) {
 	return d, nil
 }
 
-var compressedSuffixes = []string{".gz", ".zst", ".zstd"}
-
-func trimCompressedSuffix(name string) string {
-	for _, suffix := range compressedSuffixes {
-		name = strings.TrimSuffix(name, suffix)
-	}
-	return name
-}
-
 // openPartner opens the other file of a pair, or returns nil if there is none.
 func (r *Reader) openPartner(in *input, file lobsterFile) (*rows, error) {
 	want := bookFile
 	if file == bookFile {
 		want = messageFile
 	}
-	folder, name := filepath.Split(in.name)
+	name := filepath.Base(in.name)
 	at := strings.LastIndex(name, string(file))
-	if in.file == nil || at < 0 {
+	if in.sibling == nil || at < 0 {
 		return nil, nil
 	}
 	name = name[:at] + string(want) + name[at+len(file):]
@@ -148,7 +144,7 @@ func (r *Reader) openPartner(in *input, file lobsterFile) (*rows, error) {
 		candidates = append(candidates, plain+suffix)
 	}
 	for _, candidate := range candidates {
-		other, err := openInput(folder + candidate)
+		other, err := in.sibling(candidate)
 		if os.IsNotExist(err) {
 			continue
 		}
@@ -164,17 +160,4 @@ func (r *Reader) openPartner(in *input, file lobsterFile) (*rows, error) {
 		return partner, err
 	}
 	return nil, nil
-}
-
-// symbolInName returns "GOOG" for GOOG_2012-06-21_….csv and for GOOG.csv.gz.
-func symbolInName(path string) string {
-	name := trimCompressedSuffix(filepath.Base(path))
-	symbol, _, found := strings.Cut(name, "_")
-	if !found {
-		symbol = strings.TrimSuffix(name, filepath.Ext(name))
-	}
-	if symbol == "-" {
-		return ""
-	}
-	return symbol
 }

@@ -47,9 +47,13 @@ func Open(path string, options Options) (*Reader, error) {
 
 // NewReader reads a tick file from a stream, which it does not close. The name
 // stands for the file's in errors and in the defaults of Options; no file is
-// opened, so a LOBSTER message file is read without its order book file.
+// opened, so a LOBSTER message file is read without its order book file. A zip
+// archive, whose directory is at its end, is first copied to a temporary file.
 func NewReader(stream io.Reader, name string, options Options) (*Reader, error) {
 	in, err := newInput(stream, name)
+	if err == nil {
+		in, err = unzip(in)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -58,13 +62,16 @@ func NewReader(stream io.Reader, name string, options Options) (*Reader, error) 
 
 // formats are tried in order.
 var formats = []struct {
-	name string
+	name   string
+	hasRaw bool
 	// matches looks at the start of a file, and consumes nothing.
-	matches func(*input) bool
+	matches func(*input, Options) bool
 	open    func(*Reader, *input, Options) (decoder, error)
 }{
-	{"itch", isITCH, openITCH},
-	{"lobster", isLOBSTER, openLOBSTER},
+	{"itch", true, isITCH, openITCH},
+	{"pcap", true, isCapture, openCapture},
+	{"dbn", true, isDBN, openDBN},
+	{"lobster", false, isLOBSTER, openLOBSTER},
 }
 
 func start(in *input, options Options) (*Reader, error) {
@@ -78,11 +85,15 @@ func start(in *input, options Options) (*Reader, error) {
 
 func (r *Reader) recognise(in *input, options Options) (err error) {
 	for _, f := range formats {
-		if f.matches(in) {
-			r.format = f.name
-			r.decoder, err = f.open(r, in, options)
-			return err
+		if !f.matches(in, options) {
+			continue
 		}
+		if options.Raw && !f.hasRaw {
+			return message.Errorf(message.ErrInvalid, "%s: --raw is for ITCH and DBN, and this file is text", in.name)
+		}
+		r.format = f.name
+		r.decoder, err = f.open(r, in, options)
+		return err
 	}
 	head := in.peek(16)
 	switch {
@@ -90,32 +101,33 @@ func (r *Reader) recognise(in *input, options Options) (err error) {
 		return in.failure(in.name)
 	case len(head) == 0:
 		return message.Errorf(ErrFormat, "%s: the file is empty", in.name)
+	case foreignFormat(head) != "":
+		return message.Errorf(ErrFormat, "%s: the file is %s", in.name, foreignFormat(head))
 	}
-	for _, f := range foreignFormats {
-		if bytes.HasPrefix(head, []byte(f.magic)) {
-			return message.Errorf(ErrFormat, "%s: the file is %s", in.name, f.advice)
+	return message.Errorf(ErrFormat, "%s: the file is not ITCH 5.0, a packet capture, DBN or text: at byte 0 it has %q", in.name, head[:min(len(head), 32)])
+}
+
+// foreignFormat names what users are likely to try, or returns nothing.
+func foreignFormat(head []byte) string {
+	for _, f := range []struct {
+		at            int
+		magic, advice string
+	}{
+		{0, "PK\x03\x04", "a zip archive inside another; unpack it first"},
+		{0, "7z\xbc\xaf", "a 7z archive; unpack it first"},
+		{0, "Rar!\x1a", "a RAR archive; unpack it first"},
+		{257, "ustar", "a tar archive; unpack it first"},
+		{0, "\xfd7zXZ", "compressed with xz; decompress it first, or use gzip or zstd"},
+		{4, "1AY&SY", "compressed with bzip2; decompress it first, or use gzip or zstd"},
+		{0, "PAR1", "in Parquet; save it as CSV"},
+		{0, "\xd0\xcf\x11\xe0", isWorkbook},
+		{0, "version https://", "a Git LFS pointer, not the data; fetch that with git lfs pull"},
+	} {
+		if len(head) > f.at && bytes.HasPrefix(head[f.at:], []byte(f.magic)) {
+			return f.advice
 		}
 	}
-	return message.Errorf(ErrFormat, "%s: the file is neither ITCH 5.0 nor LOBSTER (rows of time,type,order,size,price,direction): at byte 0 it has %q",
-		in.name, head[:min(len(head), 32)])
+	return ""
 }
 
-const (
-	isCapture = "a packet capture, not ITCH 5.0 or LOBSTER"
-	isUTF16   = "UTF-16 text; save it as UTF-8"
-)
-
-// foreignFormats are what users are likely to try, and deserve a name in the refusal.
-var foreignFormats = []struct{ magic, advice string }{
-	{"PK\x03\x04", "a zip archive; unpack it first"},
-	{"7z\xbc\xaf", "a 7z archive; unpack it first"},
-	{"\xfd7zXZ", "compressed with xz; decompress it first, or use gzip or zstd"},
-	{"BZh", "compressed with bzip2; decompress it first, or use gzip or zstd"},
-	{"\xd4\xc3\xb2\xa1", isCapture},
-	{"\x4d\x3c\xb2\xa1", isCapture},
-	{"\x0a\x0d\x0d\x0a", isCapture},
-	{"DBN", "Databento DBN, not ITCH 5.0 or LOBSTER"},
-	{"\xff\xfe", isUTF16},
-	{"\xfe\xff", isUTF16},
-	{"version https://", "a Git LFS pointer, not the data; fetch that with git lfs pull"},
-}
+const isWorkbook = "a spreadsheet's workbook; save the sheet as CSV"

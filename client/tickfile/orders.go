@@ -61,9 +61,7 @@ func (b *orderBooks) find(id uint64) (index int, key levelKey, ok bool) {
 	if order := &b.orders.slots[index]; order.count != 0 {
 		return index, levelKey(order.wide), true
 	}
-	if b.out.stats.UnknownOrders++; b.out.stats.UnknownOrders == 1 {
-		b.out.warnOnce("%s: order %d was never added, so the books may lack orders; such references are counted and skipped", b.place(), id)
-	}
+	b.out.unknownOrder(b.place, id)
 	return 0, 0, false
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tickbus/tickbus/client/market"
+	"github.com/tickbus/tickbus/internal/message"
 )
 
 // output is where a decoder puts all that it finds: topics, ticks, counts and warnings.
@@ -13,6 +14,9 @@ type output struct {
 	topics []topic
 	stats  Stats
 	now    int64 // the time of the ticks being queued
+	delay  int64 // how much later they were received
+	whole  []int // the topics that have had a live image since the last gap
+	lost   bool  // data has been lost, so a book that starts now is not whole
 	warn   func(string)
 	warned map[string]bool // by format string
 }
@@ -20,7 +24,14 @@ type output struct {
 type topic struct {
 	name   string
 	imaged bool
+	stale  bool
+	listed bool // in output.whole
 }
+
+// maxLost is the largest gap that a publisher may declare.
+const maxLost = 1 << 48
+
+func (o *output) setTimes(happened, received int64) { o.now, o.delay = happened, received-happened }
 
 func (o *output) reset() { o.ticks, o.bodies = o.ticks[:0], o.bodies[:0] }
 
@@ -33,14 +44,54 @@ func (o *output) addTopic(name string) int {
 // book queues a change to a topic's book. The first is a change to an empty
 // book, and so is its image.
 func (o *output) book(index int, bids, asks []market.Level, phase market.Phase) error {
-	if t := &o.topics[index]; !t.imaged {
-		t.imaged = true
-		bodies, err := market.AppendImage(o.bodies, bids, asks, phase)
-		return o.queue(index, Image, bodies, err)
+	if !o.topics[index].imaged {
+		return o.image(index, bids, asks, phase, !o.lost)
 	}
 	bodies, err := market.AppendDelta(o.bodies, bids, asks, phase)
 	return o.queue(index, Delta, bodies, err)
 }
+
+// image queues a replacement for a topic's book, which is stale unless it is whole.
+func (o *output) image(index int, bids, asks []market.Level, phase market.Phase, whole bool) error {
+	bodies, err := market.AppendImage(o.bodies, bids, asks, phase)
+	if err != nil {
+		return err
+	}
+	t := &o.topics[index]
+	t.imaged, t.stale = true, !whole
+	o.add(index, Image, bodies)
+	if !whole {
+		o.add(index, StatusChange, o.bodies)
+	} else if !t.listed {
+		t.listed, o.whole = true, append(o.whole, index)
+	}
+	return nil
+}
+
+// spoil makes a topic's book stale, if it has a live one.
+func (o *output) spoil(index int) {
+	if t := &o.topics[index]; t.imaged && !t.stale {
+		t.stale = true
+		o.add(index, StatusChange, o.bodies)
+	}
+}
+
+// spoilAll makes every book stale, and those that are yet to start.
+func (o *output) spoilAll() {
+	for _, index := range o.whole {
+		o.topics[index].listed = false
+		o.spoil(index)
+	}
+	o.whole, o.lost = o.whole[:0], true
+}
+
+// gap queues the loss of some records. The books that they touched must be spoilt first.
+func (o *output) gap(lost uint64) {
+	o.ticks = append(o.ticks, Tick{Kind: Gap, TopicIndex: -1, Time: o.now, Received: o.now + o.delay, Lost: min(lost, maxLost)})
+}
+
+// record queues a record as it is.
+func (o *output) record(index int, record []byte) { o.add(index, Event, append(o.bodies, record...)) }
 
 func (o *output) trade(index int, t market.Trade) error {
 	bodies, err := market.AppendTrade(o.bodies, t)
@@ -49,20 +100,36 @@ func (o *output) trade(index int, t market.Trade) error {
 
 // queue makes a tick of what an encoder added to o.bodies, unless it failed.
 func (o *output) queue(index int, kind Kind, bodies []byte, err error) error {
-	if err != nil {
-		return err
+	if err == nil {
+		o.add(index, kind, bodies)
 	}
-	o.ticks = append(o.ticks, Tick{})
-	t := &o.ticks[len(o.ticks)-1]
-	t.Data = bodies[len(o.bodies):len(bodies):len(bodies)]
-	t.Topic, t.TopicIndex, t.Time, t.Received, t.Kind = o.topics[index].name, index, o.now, o.now, kind
-	o.bodies = bodies
-	return nil
+	return err
 }
+
+func (o *output) add(index int, kind Kind, bodies []byte) {
+	o.ticks = append(o.ticks, Tick{})
+	t, topic := &o.ticks[len(o.ticks)-1], &o.topics[index]
+	t.Data = bodies[len(o.bodies):len(bodies):len(bodies)]
+	t.Topic, t.TopicIndex, t.Time, t.Received, t.Kind = topic.name, index, o.now, o.now+o.delay, kind
+	if topic.stale {
+		t.Status, t.Reason = message.Stale, message.Disconnected
+	}
+	o.bodies = bodies
+}
+
+// unknownOrder counts a reference to an order that is not in the book.
+func (o *output) unknownOrder(place func() string, id uint64) {
+	if o.stats.UnknownOrders++; o.stats.UnknownOrders == 1 {
+		o.warnOnce("%s: order %d was never added, so the books may lack orders; such references are counted and skipped", place(), id)
+	}
+}
+
+// wouldWarn lets a caller spare the cost of a warning's arguments.
+func (o *output) wouldWarn(format string) bool { return o.warn != nil && !o.warned[format] }
 
 // warnOnce reports the first warning of each format.
 func (o *output) warnOnce(format string, args ...any) {
-	if o.warn == nil || o.warned[format] {
+	if !o.wouldWarn(format) {
 		return
 	}
 	if o.warned == nil {

@@ -1,10 +1,11 @@
 // Package tickfile reads market data in other people's formats, and gives it
 // as the images, deltas and trades of package market, ready to publish.
 //
-// It reads Nasdaq TotalView-ITCH 5.0 and LOBSTER, plain or compressed with
-// gzip or zstd, all told from the content. Files are streamed, so memory
-// follows the live orders and not the length. Generate gives an invented
-// market through the same Reader.
+// It reads Nasdaq TotalView-ITCH 5.0, alone or in a packet capture; Databento
+// DBN; LOBSTER; and tables of trades, quotes or book updates in CSV or JSON.
+// Each may be plain or in gzip, zstd or zip, and all is told from the content.
+// Files are streamed, so memory follows the live books and not the length.
+// Generate gives an invented market through the same Reader.
 //
 // A Reader belongs to one goroutine at a time. It only reads, so a crash
 // leaves nothing behind.
@@ -108,7 +109,7 @@ func (r *Reader) Next() (*Tick, error) {
 	return &r.out.ticks[r.next-1], nil
 }
 
-// Format returns "itch", "lobster" or "generated".
+// Format returns "itch", "pcap", "dbn", "lobster", "table" or "generated".
 func (r *Reader) Format() string { return r.format }
 
 // Codec returns the encoding of the ticks' Data: client.Market, or with
@@ -138,16 +139,16 @@ func (r *Reader) Topics() []string {
 func (r *Reader) Files() []string {
 	var names []string
 	for _, in := range r.inputs {
-		names = append(names, in.name)
+		names = append(names, in.path)
 	}
 	slices.Sort(names)
-	return names
+	return slices.Compact(names)
 }
 
 // Stats counts what a Reader has done.
 type Stats struct {
-	// Records counts the ITCH messages or LOBSTER rows read. It can run a
-	// little ahead of the ticks given.
+	// Records counts the messages, records or rows read. It can run a little
+	// ahead of the ticks given.
 	Records int64
 	// Ticks counts the ticks that Next has given.
 	Ticks int64

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tickbus/tickbus/client/market"
 	"github.com/tickbus/tickbus/client/tickfile"
+	"github.com/tickbus/tickbus/internal/message"
 )
 
 func must[T any](value T, err error) T {
@@ -32,12 +33,24 @@ func must[T any](value T, err error) T {
 type subscriber struct {
 	books          map[string]*market.Book
 	indexes        map[int]string
+	stale          map[string]bool
+	owed           string // the topic of a stale image, whose status must come next
 	trades, shares int64
 }
 
 func (s *subscriber) take(tick *tickfile.Tick) error {
 	if s.books == nil {
-		s.books, s.indexes = map[string]*market.Book{}, map[int]string{}
+		s.books, s.indexes, s.stale = map[string]*market.Book{}, map[int]string{}, map[string]bool{}
+	}
+	if s.owed != "" && (tick.Kind != tickfile.StatusChange || tick.Topic != s.owed) {
+		return fmt.Errorf("%s: a stale image is followed by a %s", s.owed, tick.Kind)
+	}
+	s.owed = ""
+	stale := tick.Status == message.Stale
+	if tick.Kind == tickfile.Image || tick.Kind == tickfile.StatusChange {
+		s.stale[tick.Topic] = stale
+	} else if stale != s.stale[tick.Topic] {
+		return fmt.Errorf("%s: a %s changes the status", tick.Topic, tick.Kind)
 	}
 	if name, ok := s.indexes[tick.TopicIndex]; ok && name != tick.Topic {
 		return fmt.Errorf("index %d is both %s and %s", tick.TopicIndex, name, tick.Topic)
@@ -49,13 +62,18 @@ func (s *subscriber) take(tick *tickfile.Tick) error {
 		shares, _ := trade.Size.Scaled(0)
 		s.trades, s.shares = s.trades+1, s.shares+shares
 		return err
-	case tick.Kind == tickfile.Image && book == nil:
+	case tick.Kind == tickfile.Gap && tick.Lost > 0 && tick.TopicIndex == -1, tick.Kind == tickfile.StatusChange && book != nil:
+		return nil
+	case tick.Kind == tickfile.Image:
+		if stale {
+			s.owed = tick.Topic
+		}
 		s.books[tick.Topic] = new(market.Book)
 		return s.books[tick.Topic].ApplyImage(tick.Data)
 	case tick.Kind == tickfile.Delta && book != nil:
 		return book.ApplyDelta(tick.Data)
 	}
-	return fmt.Errorf("%s: an image must come first, and once, but here is a %s", tick.Topic, tick.Kind)
+	return fmt.Errorf("%s: an image must come first, but here is a %s", tick.Topic, tick.Kind)
 }
 
 func (s *subscriber) top(topic string) string {
@@ -69,6 +87,8 @@ type result struct {
 	subscriber
 	ticks    []string // as "topic kind JSON"
 	times    []int64
+	received []int64
+	raw      []byte // the bodies of a raw feed, end to end
 	warnings []string
 	stats    tickfile.Stats
 	err      error
@@ -84,9 +104,22 @@ func read(open func(tickfile.Options) (*tickfile.Reader, error)) *result {
 			must(0, r.Close())
 			break
 		}
-		must(0, got.take(tick))
-		got.ticks = append(got.ticks, fmt.Sprintf("%s %s %s", tick.Topic, tick.Kind, must(market.AppendJSON(nil, tick.Data))))
-		got.times = append(got.times, tick.Time)
+		var body any
+		switch {
+		case tick.Kind == tickfile.Gap:
+			body = tick.Lost
+		case tick.Kind == tickfile.StatusChange:
+			body = tick.Status
+		case r.Codec() == message.Raw:
+			body, got.raw = len(tick.Data), append(got.raw, tick.Data...)
+		default:
+			body = string(must(market.AppendJSON(nil, tick.Data)))
+		}
+		if r.Codec() != message.Raw {
+			must(0, got.take(tick))
+		}
+		got.ticks = append(got.ticks, fmt.Sprintf("%s %s %v", tick.Topic, tick.Kind, body))
+		got.times, got.received = append(got.times, tick.Time), append(got.received, tick.Received)
 	}
 	if err != io.EOF {
 		got.err = err
@@ -99,6 +132,13 @@ func readStream(name string, stream io.Reader) *result {
 }
 
 func readBytes(data []byte) *result { return readStream("X_20200130", bytes.NewReader(data)) }
+
+func readWith(options tickfile.Options, data []byte) *result {
+	return read(func(o tickfile.Options) (*tickfile.Reader, error) {
+		options.Warn = o.Warn
+		return tickfile.NewReader(bytes.NewReader(data), "X_20200130", options)
+	})
+}
 
 func readFile(path string) *result {
 	return read(func(o tickfile.Options) (*tickfile.Reader, error) { return tickfile.Open(path, o) })
@@ -145,12 +185,15 @@ func zstded(data []byte) []byte {
 }
 
 func TestCompressionAndChunkingChangeNothing(t *testing.T) {
-	for _, plain := range [][]byte{itchDay(1, 3, 50, 2000).bytes, []byte(lobsterMessages)} {
+	for _, plain := range [][]byte{itchDay(1, 3, 50, 2000).bytes, []byte(lobsterMessages), captureOf(everyITCHType()), dbnDay(1, 2, 50, 500).bytes} {
 		want, half := readBytes(plain), len(plain)/2
 		for name, data := range map[string][]byte{
 			"plain":            plain,
 			"gzip":             gzipped(plain),
 			"two gzip members": append(gzipped(plain[:half]), gzipped(plain[half:])...),
+			"zip":              zipped("X_.csv", string(plain)),
+			"gzip in zip":      zipped("X_.gz", string(gzipped(plain))),
+			"zip in gzip":      gzipped(zipped("X_.csv", string(plain))),
 			"zstd":             zstded(plain),
 			"skippable frame":  append([]byte("\x50\x2a\x4d\x18\x01\x00\x00\x00x"), zstded(plain)...),
 		} {
@@ -181,8 +224,8 @@ func TestDamagedCompressionIsAnError(t *testing.T) {
 
 func TestForeignFilesAreNamed(t *testing.T) {
 	for data, want := range map[string]string{
-		"": "empty", "hello, world\n": `"hello, world\n"`, "PK\x03\x04….": "zip", "\x4d\x3c\xb2\xa1": "packet capture",
-		"\xff\xfe3\x004\x00": "UTF-16", "\x00\x05T\x00\x00\x00\x01": "neither", strings.Repeat("\x00", 300_000): "neither",
+		"": "empty", "hello, world\n": `"hello, world`, "PAR1….": "Parquet", strings.Repeat("\x00", 257) + "ustar": "tar archive",
+		"\x00\x05T\x00\x00\x00\x01": "not ITCH", strings.Repeat("\x00", 300_000): "not ITCH",
 		"1,2,3,4\n": "message file",
 	} {
 		readBytes([]byte(data)).wantError(t, tickfile.ErrFormat, "X_20200130", want)
@@ -192,7 +235,10 @@ func TestForeignFilesAreNamed(t *testing.T) {
 }
 
 func TestTicksAreGivenWithoutWaitingForMoreInput(t *testing.T) {
-	for _, data := range [][]byte{new(itchFile).add(1, "A", 'B', 1, 1).bytes, []byte("34200,1,1,1,1,1\n")} {
+	for _, data := range [][]byte{
+		new(itchFile).add(1, "A", 'B', 1, 1).bytes, []byte("34200,1,1,1,1,1\n"),
+		captureOf(new(itchFile).add(1, "A", 'B', 1, 1)), newDBN(3, mbo).order(1, 1, 'A', 'B', 1, 1, last).bytes,
+	} {
 		in, out := io.Pipe()
 		go func() { _, _ = out.Write(data) }()
 		must(must(tickfile.NewReader(in, "X", tickfile.Options{})).Next())
@@ -268,16 +314,28 @@ func TestNextDoesNotAllocate(t *testing.T) {
 	}
 }
 
-func FuzzReader(f *testing.F) {
-	day := itchDay(1, 2, 5, 30).bytes
-	for _, seed := range [][]byte{day, gzipped(day), zstded(day), everyITCHType().bytes, []byte(lobsterMessages)} {
-		f.Add(seed)
+// wantClass checks that any error is of a class that callers can tell.
+func (r *result) wantClass(t *testing.T) {
+	t.Helper()
+	if r.err != nil && !errors.Is(r.err, tickfile.ErrDamaged) && !errors.Is(r.err, tickfile.ErrFormat) && !errors.Is(r.err, message.ErrInvalid) {
+		t.Fatalf("an error of no class: %v", r.err)
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if err := readBytes(data).err; err != nil && !errors.Is(err, tickfile.ErrDamaged) && !errors.Is(err, tickfile.ErrFormat) {
-			t.Fatalf("an error of no class: %v", err)
-		}
-	})
+}
+
+// fuzz checks that a file gives sound ticks, and then its end or a classed error.
+func fuzz(f *testing.F, seeds ...[]byte) {
+	for _, seed := range seeds {
+		f.Add(seed, false)
+	}
+	f.Add(seeds[0], true)
+	f.Fuzz(func(t *testing.T, data []byte, raw bool) { readWith(tickfile.Options{Raw: raw}, data).wantClass(t) })
+}
+
+func FuzzITCH(f *testing.F) { fuzz(f, everyITCHType().bytes, itchDay(1, 2, 5, 30).bytes) }
+
+func FuzzCompression(f *testing.F) {
+	day := itchDay(1, 2, 5, 10).bytes
+	fuzz(f, gzipped(day), zstded(day), zipped("X_message", lobsterMessages, "X_orderbook", lobsterBook))
 }
 
 // benchmark reads whole files, and reports the rate of records.

@@ -3,12 +3,13 @@ package tickfile_test
 import (
 	"archive/tar"
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -19,11 +20,15 @@ import (
 const goog = "lobster/GOOG_2012-06-21_34200000_57600000_message_10.csv.gz"
 
 func TestRealITCHGivesItsKnownBookAndTrades(t *testing.T) {
-	got := readFile(testfiles.Path(t, "itch/aapl-20200130-first10k.itch"))
+	path := testfiles.Path(t, "itch/aapl-20200130-first10k.itch")
+	got := readFile(path)
 	got.wantWarnings(t)
 	const want = "<nil> 10000 215 1089 81556 25 @ 320.14, 100 @ 320.3"
 	if facts := fmt.Sprint(got.err, got.stats.Records, got.stats.LiveOrders, got.trades, got.shares, " ", got.top("AAPL")); facts != want {
 		t.Errorf("got %s, want %s", facts, want)
+	}
+	if types := rawTypes(path); fmt.Sprint(types) != "map[A:4758 D:4083 E:849 F:2 H:1 L:52 P:240 R:1 U:7 X:6 Y:1]" {
+		t.Errorf("types %v", types)
 	}
 }
 
@@ -35,33 +40,112 @@ func TestITCHFromAToolThatWritesNoLengths(t *testing.T) {
 	}
 }
 
-// capturedITCH returns the messages in a capture of MoldUDP64 over tagged Ethernet.
-func capturedITCH(capture []byte) (messages []byte) {
-	const fileHeader, packetHeader, protocolHeaders = 24, 16, 18 + 20 + 8 + 20
-	for rest := capture[fileHeader:]; len(rest) > 0; {
-		packet := rest[packetHeader:][:binary.LittleEndian.Uint32(rest[8:])]
-		rest = rest[packetHeader+len(packet):]
-		blocks := packet[protocolHeaders:]
-		for range binary.BigEndian.Uint16(packet[protocolHeaders-2:]) {
-			size := 2 + binary.BigEndian.Uint16(blocks)
-			messages, blocks = append(messages, blocks[:size]...), blocks[size:]
-		}
+func TestARealCaptureWithAGap(t *testing.T) {
+	path := testfiles.Path(t, "itch/moldudp64-multiple-packets.pcap")
+	got := readFile(path)
+	if got.err != nil || got.stats.Records != 39 || got.stats.LiveOrders != 38 || got.count(" gap ") != 1 || got.count(" image ") != got.count(" status stale") {
+		t.Errorf("error %v, stats %+v, ticks %q", got.err, got.stats, got.ticks)
 	}
-	return messages
+	if day := time.Unix(0, got.times[0]).UTC().Format(time.DateOnly); day != "2023-08-22" {
+		t.Errorf("the date is %s", day)
+	}
+	if types := rawTypes(path); fmt.Sprint(types) != "map[A:36 D:1 F:2]" {
+		t.Errorf("types %v", types)
+	}
 }
 
-func TestITCHMessagesFromTheWire(t *testing.T) {
-	got := readBytes(capturedITCH(must(os.ReadFile(testfiles.Path(t, "itch/moldudp64-multiple-packets.pcap")))))
-	if got.err != nil || got.stats.Records != 39 || got.stats.LiveOrders+got.stats.UnknownOrders < 37 {
-		t.Errorf("error %v, stats %+v", got.err, got.stats)
+// rawTypes counts a file's ITCH messages by type.
+func rawTypes(path string) map[string]int {
+	r, types := must(tickfile.Open(path, tickfile.Options{Raw: true})), map[string]int{}
+	for tick, err := r.Next(); err != io.EOF; tick, err = r.Next() {
+		if must(tick, err).Kind == tickfile.Event {
+			types[string(tick.Data[0])]++
+		}
 	}
-	var messages []byte
-	archive := tar.NewReader(bytes.NewReader(must(os.ReadFile(testfiles.Path(t, "itch/moldudp64-20230822-per-type-pcaps.tar")))))
-	for _, err := archive.Next(); err == nil; _, err = archive.Next() {
-		messages = append(messages, capturedITCH(must(io.ReadAll(archive)))...)
+	must(0, r.Close())
+	return types
+}
+
+func (r *result) count(part string) (n int) {
+	for _, tick := range r.ticks {
+		if strings.Contains(tick, part) {
+			n++
+		}
 	}
-	if got = readBytes(messages); got.err != nil || got.stats.Records != 71 {
-		t.Errorf("error %v, stats %+v", got.err, got.stats)
+	return n
+}
+
+func untar(t *testing.T, name string) map[string][]byte {
+	files, archive := map[string][]byte{}, tar.NewReader(bytes.NewReader(must(os.ReadFile(testfiles.Path(t, name)))))
+	for header, err := archive.Next(); err != io.EOF; header, err = archive.Next() {
+		files[must(header, err).Name] = must(io.ReadAll(archive))
+	}
+	return files
+}
+
+func TestRealCapturesOfEachType(t *testing.T) {
+	var messages int64
+	files := untar(t, "itch/moldudp64-20230822-per-type-pcaps.tar")
+	for name, data := range files {
+		got, raw := readBytes(data), readWith(tickfile.Options{Raw: true}, data)
+		if messages += got.stats.Records; got.err != nil || raw.err != nil || int64(raw.count(" event ")) != got.stats.Records {
+			t.Errorf("%s: errors %v and %v, raw ticks %q", name, got.err, raw.err, raw.ticks)
+		}
+	}
+	if len(files) != 15 || messages != 71 {
+		t.Errorf("%d files, %d messages", len(files), messages)
+	}
+}
+
+func TestRealDBNOrdersGiveTheirKnownBook(t *testing.T) {
+	got := readFile(testfiles.Path(t, "dbn/esh4-glbx-mdp3-20231225.mbo.dbn.zst"))
+	got.wantWarnings(t)
+	const want = "<nil> 68792 2973 11217 22 @ 4810, 28 @ 4810.25"
+	if facts := fmt.Sprint(got.err, got.stats.Records, got.trades, got.stats.LiveOrders, " ", got.top("ESH4")); facts != want {
+		t.Errorf("got %s, want %s", facts, want)
+	}
+	var orders uint32
+	for _, l := range slices.AppendSeq(slices.Collect(got.books["ESH4"].Bids()), got.books["ESH4"].Asks()) {
+		orders += l.Orders
+	}
+	if midnight := time.Date(2023, 12, 25, 0, 0, 0, 0, time.UTC).UnixNano(); orders != 11_217 || got.received[0] != midnight || got.times[0] >= midnight || !slices.IsSorted(got.received) {
+		t.Errorf("%d orders in the book; the snapshot is of %d, received at %d", orders, got.times[0], got.received[0])
+	}
+}
+
+func TestRealDBNGivesTheSameTradesInTwoSchemas(t *testing.T) {
+	const period = "_2024-07-01T23-58_2024-07-02T00-02.dbn.zst"
+	top := readFile(testfiles.Path(t, "dbn/futures_mbp-1"+period))
+	if top.err != nil || top.stats.Records != 2288 || top.trades != 120 || top.count("ESU4 image") != 2168 {
+		t.Errorf("error %v, stats %+v, %d trades", top.err, top.stats, top.trades)
+	}
+	readFile(testfiles.Path(t, "dbn/futures_trades"+period)).want(t, slices.DeleteFunc(top.ticks, func(tick string) bool { return strings.Contains(tick, " image ") })...)
+}
+
+func TestDatabentosOwnFilesAreReadOrRefusedByName(t *testing.T) {
+	firsts := map[string]string{
+		"mbo":    "",
+		"mbp-1":  `ESH1 image {"bids":[["3720.25","24",15]],"asks":[["3720.5","11",9]]}`,
+		"mbp-10": `ESH1 image {"bids":[["3720.25","24",15],["3720",`,
+		"tbbo":   `ESH1 image {"bids":[["3720.25","26",16]],"asks":[["3720.5","7",6]]} ESH1 event {"trade":{"price":"3720.25","size":"5","side":"sell"}}`,
+		"trades": `ESH1 event {"trade":{"price":"3720.25","size":"5","side":"sell"}}`,
+		"bbo-1s": `ESH1 image {"bids":[["3702.25","18",10]],"asks":[["3702.75","13",13]]} ESH1 image`,
+		"bbo-1m": `ESH1 image {"bids":[["3702.25","18",10]],"asks":[["3702.75","13",13]]} ESH1 image`,
+	}
+	files, bySchema := untar(t, "dbn/databento-dbn-stubs.tar"), map[string][]string{}
+	for name, data := range files {
+		schema, got := strings.Split(name, ".")[1], readBytes(data)
+		if bySchema[schema] == nil {
+			bySchema[schema] = got.ticks
+		}
+		if first, read := firsts[schema]; !read {
+			got.wantError(t, tickfile.ErrFormat, "schema is "+schema+";")
+		} else if got.want(t, bySchema[schema]...); got.stats.Records < 2 || !strings.HasPrefix(strings.Join(got.ticks, " "), first) {
+			t.Errorf("%s: stats %+v, ticks %q", name, got.stats, got.ticks)
+		}
+	}
+	if len(files) != 64 || len(bySchema) != 17 {
+		t.Errorf("%d files of %d schemas", len(files), len(bySchema))
 	}
 }
 

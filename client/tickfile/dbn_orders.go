@@ -1,0 +1,146 @@
+package tickfile
+
+import "fmt"
+
+// dbnBook is one instrument's book by order. Its ids are its own, its prices
+// take all 64 bits and it can be cleared, so it is not one of orderBooks.
+type dbnBook struct {
+	orders  map[uint64]restingOrder
+	levels  [2]map[int64]levelTotal // bids and asks, by price
+	changes changes
+	spoilt  bool // data has been lost since it was last cleared
+
+	// The times of the last record of a snapshot that has not ended.
+	inSnapshot         bool
+	happened, received int64
+}
+
+type restingOrder struct {
+	price int64
+	size  uint32
+	ask   bool
+}
+
+type levelTotal struct {
+	size   uint64
+	orders uint32
+}
+
+// order handles a record of the mbo schema.
+func (d *dbn) order(of *instrument, id uint64, r dbnRecord) (err error) {
+	switch r.action {
+	case 'T':
+		err = d.trade(of, r)
+	case 'F', 'N': // the cancellation that follows a fill changes the book
+	case 'R':
+		d.clear(of)
+	case 'A', 'M', 'C':
+		err = d.changeOrder(&of.dbnBook, id, r)
+	default:
+		err = fmt.Errorf("the action is %q, not A, C, M, R, T, F or N", r.action)
+	}
+	if err != nil {
+		return err
+	}
+	of.spoilt = of.spoilt || of.flagged
+	if r.flags&dbnLast != 0 {
+		return of.changes.queue(d.out, of.topic, !of.spoilt)
+	}
+	if r.flags&dbnSnapshot != 0 {
+		if !of.inSnapshot {
+			d.snapshots = append(d.snapshots, of)
+		}
+		of.inSnapshot, of.happened, of.received = true, r.happened, r.received
+	}
+	return nil
+}
+
+// finishSnapshots gives the books of snapshots that, as in older files, have
+// no last record. The next event may be many hours later.
+func (d *dbn) finishSnapshots() error {
+	for _, of := range d.snapshots {
+		of.inSnapshot = false
+		d.out.setTimes(of.happened, of.received)
+		if err := of.changes.queue(d.out, of.topic, !of.spoilt); err != nil {
+			return err
+		}
+	}
+	d.snapshots = d.snapshots[:0]
+	return nil
+}
+
+func (d *dbn) clear(of *instrument) {
+	d.out.stats.LiveOrders -= int64(len(of.orders))
+	of.orders, of.levels, of.spoilt = nil, [2]map[int64]levelTotal{}, false
+	of.changes.reset(true)
+}
+
+func (d *dbn) changeOrder(b *dbnBook, id uint64, r dbnRecord) error {
+	if b.orders == nil {
+		b.orders, b.levels = map[uint64]restingOrder{}, [2]map[int64]levelTotal{{}, {}}
+	}
+	if r.side != 'A' && r.side != 'B' && r.side != 'N' {
+		return fmt.Errorf("the side is %q, not A, B or N", r.side)
+	}
+	next := restingOrder{r.price, r.size, r.side == 'A'}
+	// An order with no price or no side waits for an auction, at no level.
+	rests := r.price != dbnNoPrice && r.side != 'N' && r.action != 'C'
+	if r.flags&dbnTopOfBook != 0 && r.side != 'N' {
+		return b.replaceSide(next, rests)
+	}
+	old, live := b.orders[id]
+	switch {
+	case live:
+		if err := b.move(old, -1); err != nil {
+			return err
+		}
+		d.out.stats.LiveOrders--
+		if r.action == 'C' {
+			next, rests = old, true
+			next.size -= min(r.size, old.size)
+		}
+	case r.action == 'C' && r.price != dbnNoPrice && r.side != 'N':
+		d.out.unknownOrder(d.place, id)
+	}
+	if !rests || next.size == 0 {
+		delete(b.orders, id)
+		return nil
+	}
+	b.orders[id] = next
+	d.out.stats.LiveOrders++
+	return b.move(next, +1)
+}
+
+// move adds an order to its level, or with a sign of -1 takes it away.
+func (b *dbnBook) move(o restingOrder, sign int64) error {
+	levels := b.levels[sideIndex(o.ask)]
+	total := levels[o.price]
+	total.size += uint64(sign * int64(o.size))
+	total.orders += uint32(sign)
+	if total.orders == 0 {
+		total = levelTotal{}
+		delete(levels, o.price)
+	} else {
+		levels[o.price] = total
+	}
+	return b.changes.set(o.ask, dbnLevel(o.price, total.size, total.orders))
+}
+
+// replaceSide handles the records of a venue that shows only its best prices.
+func (b *dbnBook) replaceSide(top restingOrder, rests bool) error {
+	if len(b.orders) > 0 {
+		return fmt.Errorf("a top-of-book record comes for a book of %d orders", len(b.orders))
+	}
+	levels := b.levels[sideIndex(top.ask)]
+	for price := range levels {
+		if err := b.changes.set(top.ask, dbnLevel(price, 0, 0)); err != nil {
+			return err
+		}
+		delete(levels, price)
+	}
+	if !rests || top.size == 0 {
+		return nil
+	}
+	levels[top.price] = levelTotal{size: uint64(top.size)}
+	return b.changes.set(top.ask, dbnLevel(top.price, uint64(top.size), 0))
+}

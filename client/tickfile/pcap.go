@@ -1,0 +1,190 @@
+package tickfile
+
+import (
+	"encoding/binary"
+	"io"
+	"math"
+	"time"
+)
+
+// packets reads the frames of a pcap or pcapng file.
+type packets struct {
+	in     *input
+	order  binary.ByteOrder
+	blocks bool   // the file is pcapng
+	links  []link // by interface; pcap has one
+	number int64  // of the current packet, as Wireshark counts
+	size   int    // of its record, which stays in the window until the next
+}
+
+// link is what a capture says of one network interface.
+type link struct {
+	kind      uint16
+	perSecond uint64 // units of its clock
+}
+
+// packet is a captured frame, good until the next.
+type packet struct {
+	frame []byte
+	link  uint16
+	time  time.Time
+}
+
+const (
+	pcapMicroseconds = 0xa1b2c3d4
+	pcapNanoseconds  = 0xa1b23c4d
+	pcapHeader       = 24
+	pcapRecord       = 16
+
+	pcapngSection   = 0x0a0d0d0a
+	pcapngOrder     = 0x1a2b3c4d
+	pcapngInterface = 1
+	pcapngSimple    = 3
+	pcapngEnhanced  = 6
+	maxInterfaces   = 1 << 10
+)
+
+var le = binary.LittleEndian
+
+// orderOf returns the byte order in which field reads as one of magics, or nil.
+func orderOf(field []byte, magics ...uint32) binary.ByteOrder {
+	for _, magic := range magics {
+		switch magic {
+		case le.Uint32(field):
+			return le
+		case be.Uint32(field):
+			return be
+		}
+	}
+	return nil
+}
+
+func isCapture(in *input, _ Options) bool {
+	head := in.peek(4)
+	return len(head) >= 4 && orderOf(head, pcapMicroseconds, pcapNanoseconds, pcapngSection) != nil
+}
+
+func newPackets(in *input) (*packets, error) {
+	head := in.peek(pcapHeader)
+	if len(head) < pcapHeader {
+		return nil, in.short(in.name, "the capture's header")
+	}
+	p := &packets{in: in, order: orderOf(head, pcapMicroseconds, pcapNanoseconds)}
+	if p.order == nil {
+		p.order, p.blocks = le, true
+		return p, nil
+	}
+	p.links = []link{{uint16(p.order.Uint32(head[20:])), 1e6}}
+	if p.order.Uint32(head) == pcapNanoseconds {
+		p.links[0].perSecond = 1e9
+	}
+	in.consume(pcapHeader)
+	return p, nil
+}
+
+func (p *packets) place() string { return p.in.at("packet", p.number) }
+
+// next returns the next packet, or io.EOF.
+func (p *packets) next() (packet, error) {
+	p.number++
+	for {
+		p.in.consume(p.size)
+		p.size = 0
+		if len(p.in.peek(1)) == 0 && !p.in.failed() {
+			return packet{}, io.EOF
+		}
+		if !p.blocks {
+			return p.record()
+		}
+		if found, err := p.block(); err != nil || found.frame != nil {
+			return found, err
+		}
+	}
+}
+
+// take returns the first size bytes of the current record.
+func (p *packets) take(size int64) ([]byte, error) {
+	if size > bufferSize {
+		return nil, damaged(p.place(), "a record of %d bytes is over the limit of %d", size, bufferSize)
+	}
+	window := p.in.peek(int(size))
+	if len(window) < int(size) {
+		return nil, p.in.short(p.place(), "a packet")
+	}
+	return window[:size], nil
+}
+
+func (p *packets) record() (packet, error) {
+	record, err := p.take(pcapRecord)
+	if err == nil {
+		record, err = p.take(pcapRecord + int64(p.order.Uint32(record[8:])))
+	}
+	if err != nil {
+		return packet{}, err
+	}
+	p.size = len(record)
+	l := p.links[0]
+	return l.packet(record[pcapRecord:], uint64(p.order.Uint32(record))*l.perSecond+uint64(p.order.Uint32(record[4:]))), nil
+}
+
+func (l link) packet(frame []byte, clock uint64) packet {
+	fraction := float64(clock%l.perSecond) / float64(l.perSecond)
+	return packet{frame, l.kind, time.Unix(int64(min(clock/l.perSecond, math.MaxUint32)), int64(fraction*1e9))}
+}
+
+// block reads a block of pcapng, which may hold no frame.
+func (p *packets) block() (packet, error) {
+	const framing = 12 // the type, and the length before and after the body
+	block, err := p.take(framing)
+	if err != nil {
+		return packet{}, err
+	}
+	kind := p.order.Uint32(block)
+	if kind == pcapngSection {
+		if p.order, p.links = orderOf(block[8:], pcapngOrder), nil; p.order == nil {
+			return packet{}, damaged(p.place(), "the pcapng section has no byte order mark")
+		}
+	}
+	size := p.order.Uint32(block[4:])
+	if block, err = p.take(int64(size)); err != nil {
+		return packet{}, err
+	}
+	if size < framing || p.order.Uint32(block[size-4:]) != size {
+		return packet{}, damaged(p.place(), "the pcapng block's two lengths differ")
+	}
+	p.size = len(block)
+	switch body := block[8 : size-4]; kind {
+	case pcapngInterface:
+		if len(body) >= 8 && len(p.links) < maxInterfaces {
+			p.links = append(p.links, link{p.order.Uint16(body), p.resolution(body[8:])})
+			return packet{}, nil
+		}
+	case pcapngSimple:
+		if len(body) >= 4 && len(p.links) > 0 {
+			return p.links[0].packet(body[4:], 0), nil
+		}
+	case pcapngEnhanced:
+		if len(body) >= 20 && p.order.Uint32(body) < uint32(len(p.links)) && p.order.Uint32(body[12:]) <= uint32(len(body)-20) {
+			clock := uint64(p.order.Uint32(body[4:]))<<32 | uint64(p.order.Uint32(body[8:]))
+			return p.links[p.order.Uint32(body)].packet(body[20:][:p.order.Uint32(body[12:])], clock), nil
+		}
+	default:
+		return packet{}, nil
+	}
+	return packet{}, damaged(p.place(), "a pcapng block of type %d is too short, or its interface is unknown or past the limit of %d", kind, maxInterfaces)
+}
+
+// resolution finds the units in a second among an interface's options.
+func (p *packets) resolution(options []byte) uint64 {
+	const resolutionOption, powerOfTwo = 9, 0x80
+	for len(options) > 4 {
+		if power := options[4]; p.order.Uint16(options) == resolutionOption {
+			if power&powerOfTwo != 0 {
+				return 1 << (power & 63)
+			}
+			return uint64(math.Pow10(int(min(power, 18))))
+		}
+		options = options[min(len(options), 4+(int(p.order.Uint16(options[2:]))+3)&^3):]
+	}
+	return 1e6
+}
