@@ -30,6 +30,7 @@ type Publisher struct {
 	mu       sync.Mutex // used only if locked
 	claimant *Topic
 	topics   topicSet
+	skipped  uint64 // in all gaps
 	warnedAt time.Time
 	freed    bool
 }
@@ -134,11 +135,23 @@ func (p *Publisher) Gap(lost uint64) error {
 	if lost > maxGap {
 		return message.Errorf(ErrLimit, "feed %q: a gap of %d messages is over the limit of %d", p.feed, lost, maxGap)
 	}
-	return p.do(nil, 0, func() error { return p.ring.Gap(lost) })
+	return p.do(nil, 0, func() error {
+		if p.skipped+lost > maxSkipped {
+			return message.Errorf(ErrLimit, "its gaps would add up to over the limit of %d messages", maxSkipped)
+		}
+		err := p.ring.Gap(lost)
+		if err == nil {
+			p.skipped += lost
+		}
+		return err
+	})
 }
 
-// maxGap keeps a wild count from taking seq round to 0.
-const maxGap = 1 << 48
+// These keep wild counts from taking seq round to 0.
+const (
+	maxGap     = 1 << 48
+	maxSkipped = 1 << 62
+)
 
 // Synced tells subscribers that the state after a Gap is whole again.
 func (p *Publisher) Synced() error { return p.do(nil, 0, p.ring.Synced) }

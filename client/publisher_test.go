@@ -237,3 +237,13 @@ func TestABatchThatClosingTheBusCutOffIsReported(t *testing.T) {
 	must(t, w.bus.Close())
 	expectError(t, p.Close(), client.ErrClosed, "batch was not published")
 }
+
+func TestGapsCannotTakeSeqRoundToZero(t *testing.T) {
+	p := newWorld(t).publisher()
+	for range 1 << 14 {
+		if err := p.Gap(1 << 48); err != nil {
+			t.Fatal(err)
+		}
+	}
+	expectError(t, p.Gap(1), client.ErrLimit, "gaps would add up")
+}

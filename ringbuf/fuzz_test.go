@@ -2,6 +2,7 @@ package ringbuf
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
@@ -40,14 +41,16 @@ func FuzzCorruptLane(f *testing.F) {
 	l := smallLayout()
 	l.TableSize = 4 * page
 	fx := newFixture(f, l, nil, 4)
+	var controls int // where the first gap lies
 	for i := range 150 {
 		must(f, fx.Publish(fx.topics[i%4], Kind(1+i%3), 0, make([]byte, i%40)))
-		if i%50 == 40 {
+		if i%50 == 10 {
+			controls = cmp.Or(controls, l.segment(0)+fx.tail)
 			must(f, errors.Join(fx.Gap(2), fx.Synced(), fx.SetStatus(fx.topics[0], Status(i%7))))
 		}
 	}
-	places := [][2]int{{0, 48}, {offHead, 16}, {offSeq, 16}, {offTopics, 16}, {offDirectory, 8 * l.Window},
-		{l.segment(0), 2 * page}, {l.entries(), 4 * entrySize}, {l.heap(), 2048}}
+	places := [][2]int{{0, 64}, {offHead, 16}, {offSeq, 16}, {offTopics, 16}, {offDirectory, 8 * l.Window},
+		{l.segment(0), 2 * page}, {controls, 80}, {l.entries(), 4 * entrySize}, {l.heap(), 2048}}
 	lane, readers := guarded(f, l.LaneSize()), guarded(f, l.ReaderTableSize())
 
 	f.Fuzz(func(t *testing.T, script []byte) {
@@ -58,8 +61,8 @@ func FuzzCorruptLane(f *testing.F) {
 			switch op := int(script[0] % 16); {
 			case op < len(places):
 				at := places[op][0] + int(binary.LittleEndian.Uint16(script[1:]))%places[op][1]
-				if lane[at] = script[3]; script[0] >= 0xc0 { // the whole word
-					copy(lane[at&^7:], bytes.Repeat(script[3:4], 8))
+				if lane[at] = script[3]; script[0] >= 0xc0 { // the whole word, as a number near 0 or 2⁶⁴
+					binary.LittleEndian.PutUint64(lane[at&^7:], uint64(int8(script[3])))
 				}
 			case op == len(places) || r == nil:
 				if opened, err := Open(lane, readers); err == nil {
@@ -85,20 +88,24 @@ func callReader(t *testing.T, r *Reader, op int, arg byte) (err error) {
 		}
 	}
 	switch op {
-	case 9:
-		return r.Join()
 	case 10:
-		return r.Recall()
+		return r.Join()
 	case 11:
-		_, _, err := r.Describe(uint32(arg % 32))
+		pos, seq := r.Pos(), r.Passed()
+		if err = r.Recall(); err == nil && (r.Pos() != pos || r.Passed() != seq) {
+			t.Fatalf("Recall moved the reader from position %d and seq %d to %d and %d", pos, seq, r.Pos(), r.Passed())
+		}
 		return err
 	case 12:
+		_, _, err := r.Describe(uint32(arg % 32))
+		return err
+	case 13:
 		return r.ReadState(uint32(arg%32), new(State))
 	}
 	for range arg {
 		pos, seq := r.Pos(), r.Passed()
 		r.Prefetch(true)
-		if h := r.Spin(1); op == 13 && h.Kind().IsMessage() && r.Fits(h) && r.Settled() {
+		if h := r.Spin(1); op == 14 && h.Kind().IsMessage() && r.Fits(h) && r.Settled() {
 			data, _, _ := r.Take(h)
 			inSegment(data)
 		} else if ok, err := r.Peek(); ok {

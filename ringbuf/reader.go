@@ -158,7 +158,11 @@ func (r *Reader) decodeControl() (bool, error) {
 		return false, corrupt("a record of kind %d and %d bytes at offset %d of segment %d", rec.Kind, len(rec.Data), r.offset, r.number)
 	}
 	if rec.Seq = r.seq; rec.Kind == Gap {
-		rec.Seq += binary.LittleEndian.Uint64(rec.Data)
+		lost := binary.LittleEndian.Uint64(rec.Data)
+		if lost > maxSeq || r.seq > maxSeq-lost {
+			return false, corrupt("a gap of %d messages after seq %d", lost, r.seq)
+		}
+		rec.Seq += lost
 	}
 	return true, nil
 }
@@ -205,11 +209,19 @@ func (r *Reader) pin(number uint64) error {
 	r.number, r.lappedAt = number, number+uint64(r.layout.Window)+1
 	r.segment, r.origin = r.m.at(r.layout.segment(index)), number*uint64(r.layout.SegmentSize)
 	r.limit = r.layout.SegmentSize - recordHeader
-	r.rewind()
-	return nil
+	return r.rewind()
 }
 
-func (r *Reader) rewind() { r.offset, r.seq = segmentHeader, *r.segment.u64(0) }
+// maxSeq bounds the seqs that a reader takes from the lane, so that counting on
+// from one never goes round to 0.
+const maxSeq = 1 << 63
+
+func (r *Reader) rewind() error {
+	if r.offset, r.seq = segmentHeader, *r.segment.u64(0); r.seq > maxSeq {
+		return corrupt("segment %d is said to follow seq %d", r.number, r.seq)
+	}
+	return nil
+}
 
 func (r *Reader) ringRoomBell() {
 	if bell := r.RoomBell(); bell.Ring() {

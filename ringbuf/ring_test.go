@@ -203,3 +203,26 @@ func TestNoCommitIsUnfencedWhileTheLaneSaysThatAllAre(t *testing.T) {
 		t.Errorf("got %v, with fenced %v and the plain path open to %d", err, f.Fenced(), f.plainEnd)
 	}
 }
+
+func TestDamageNeverTakesSeqBackwards(t *testing.T) {
+	const segment, gapCount = headerSize, headerSize + segmentHeader + 2*recordHeader
+	for _, c := range []struct {
+		at    int
+		value uint64
+		want  string
+	}{
+		{gapCount, 1<<64 - 1, "a gap of"},
+		{gapCount, maxSeq, "a gap of"},
+		{segment, 1<<64 - 1, "said to follow"},
+		{segment, 7, "has changed"},
+	} {
+		f := newFixture(t, smallLayout(), nil, 1)
+		must(t, errors.Join(f.Publish(f.topics[0], Event, 0, nil), f.Gap(1)))
+		r := f.reader(t, 0, false)
+		must(t, r.Join())
+		binary.LittleEndian.PutUint64(f.lane[c.at:], c.value)
+		if err := r.Recall(); !errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%d at byte %d: got %v, want %q", c.value, c.at, err, c.want)
+		}
+	}
+}

@@ -72,9 +72,15 @@ func (r *Reader) Recall() error {
 	if r.lappedAt == 0 || r.Applied() >= r.Pos() {
 		return nil
 	}
-	end := r.offset
-	r.rewind()
-	return r.scan(^uint64(0), end)
+	end, passed := r.offset, r.seq
+	err := r.rewind()
+	if err == nil {
+		err = r.scan(^uint64(0), end)
+	}
+	if err == nil && (r.offset != end || r.seq != passed) {
+		return corrupt("segment %d has changed since it was read", r.number)
+	}
+	return err
 }
 
 // scan passes the pinned segment's committed records, up to a seq and below an

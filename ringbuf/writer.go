@@ -147,6 +147,7 @@ func (w *Writer) SetStatus(t *Topic, s Status) error {
 }
 
 // Gap says that lost messages never reached the lane, and skips their seqs.
+// Readers take a seq past 2⁶³ for damage.
 func (w *Writer) Gap(lost uint64) error {
 	if err := w.reserve(8); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/pattern"
@@ -26,7 +27,7 @@ func FuzzFollower(f *testing.F) {
 		f.Add(uint8(i), history, damage)
 	}
 	f.Fuzz(func(t *testing.T, start uint8, history, damage []byte) {
-		s := newScene(t, Start(start%3))
+		s := newScene(t, Start(start%3), start%2 == 1)
 		for history = history[:min(len(history), 1024)]; len(history) >= 2; history = history[2:] {
 			s.act(history[0], history[1])
 		}
@@ -54,8 +55,11 @@ type scene struct {
 	told []map[string]message.Status
 }
 
-func newScene(t *testing.T, start Start) *scene {
+func newScene(t *testing.T, start Start, inGroup bool) *scene {
 	layout := must(Limits{RingSize: 3 * page, MaxMessage: 1024, MaxReaders: 2, MaxTopics: 8, TableSize: 16 * page}.Layout(false))
+	if inGroup {
+		layout.Group = "G"
+	}
 	s := &scene{t: t, start: start, writer: must(Create(layout, nil, nil))}
 	t.Cleanup(s.writer.Close)
 	for i := range s.topics {
@@ -73,7 +77,7 @@ func (s *scene) act(op, arg byte) {
 	case op < 9:
 		err = w.Publish(topic, ringbuf.Image+ringbuf.Kind(op%3), 0, bytes.Repeat([]byte{arg}, int(arg)<<(op/3)))
 	case op == 9:
-		err = w.SetStatus(topic, ringbuf.Status(arg))
+		err = w.SetStatus(topic, ringbuf.Status(arg%10))
 	case op == 10:
 		err = errors.Join(w.Gap(uint64(arg)), w.Synced())
 	case op == 11:
@@ -82,6 +86,10 @@ func (s *scene) act(op, arg byte) {
 	case op == 12: // anything in the reader table but the follower's pin
 		if at := int(arg) * 2; at/8 != 256/8 {
 			w.readers.Bytes[at] = byte(w.Pos() / page)
+		}
+	case op == 15 && arg >= 0xc0 && w.Layout().Group != "":
+		if w.SetReady(); s.follower != nil {
+			s.follower.PassOver()
 		}
 	default:
 		s.read(op == 13)
@@ -108,24 +116,36 @@ func (s *scene) read(subscribe bool) {
 		s.t.Cleanup(s.follower.Close)
 		s.follower.sends.givenUp = true // a false marker would hold it for a second
 	}
-	if n := len(s.told); n == 0 || subscribe && n < 3 {
-		told := map[string]message.Status{}
-		s.told = append(s.told, told)
-		s.follower.Add(&Subscriber{Patterns: must(pattern.ParseSet([]string{"*", "A", "B*"}[n : n+1])), Handler: func(m *message.Message) {
-			_ = bytes.Count(m.Data, []byte{0}) // faults if it is not all mapped
-			if m.Kind != message.Gap {
-				told[m.Topic] = m.Status
-			}
-		}}, 0)
+	if n := len(s.told); n == 0 || subscribe && n < 4 {
+		s.subscribe([]string{"*", "A", "*", "B*"}[n], []time.Duration{0, 0, time.Nanosecond, time.Hour}[n])
 	}
 	s.interrupt.Store(0)
+	// The session's part in a group of one.
+	if s.follower.Review(); !s.follower.Followed() {
+		if s.follower.Fitness() != Unfit {
+			s.follower.Lead()
+		} else if s.follower.Doomed() {
+			s.follower.PassOver()
+		}
+	}
 	s.follower.Poll(0)
+}
+
+func (s *scene) subscribe(text string, conflate time.Duration) {
+	told := map[string]message.Status{}
+	s.told = append(s.told, told)
+	s.follower.Add(&Subscriber{Patterns: must(pattern.ParseSet([]string{text})), Conflate: conflate, Handler: func(m *message.Message) {
+		_ = bytes.Count(m.Data, []byte{0}) // faults if it is not all mapped
+		if m.Kind != message.Gap {
+			told[m.Topic] = m.Status
+		}
+	}}, 0)
 }
 
 func (s *scene) spoil(op byte, at int, value byte) {
 	l := s.writer.Layout()
 	heap := l.LaneSize() - l.TableSize
-	places := [][2]int{{0, 48}, {128, 16}, {256, 16}, {384, 16}, {512, 8 * l.Window},
+	places := [][2]int{{0, 64}, {128, 24}, {256, 24}, {384, 16}, {512, 8 * l.Window},
 		{page, l.WindowEnd()}, {page + at%l.Window*l.SegmentSize, 128}, {heap - page, 32 * len(s.topics)}, {heap, 2 * page}}
 	place := int(op % 12)
 	if place >= len(places) {
@@ -133,8 +153,8 @@ func (s *scene) spoil(op byte, at int, value byte) {
 		return
 	}
 	at = places[place][0] + at%places[place][1]
-	if s.writer.memory.Bytes[at] = value; op >= 0xc0 { // the whole word
-		copy(s.writer.memory.Bytes[at&^7:], bytes.Repeat([]byte{value}, 8))
+	if s.writer.memory.Bytes[at] = value; op >= 0xc0 { // the whole word, as a number near 0 or 2⁶⁴
+		binary.LittleEndian.PutUint64(s.writer.memory.Bytes[at&^7:], uint64(int8(value)))
 	}
 }
 
@@ -161,7 +181,7 @@ func (s *scene) finish(damaged bool) {
 	}
 	for i, told := range s.told {
 		for topic, status := range told {
-			if status != message.Stale && status != message.Deleted {
+			if status != message.Stale && status != message.Deleted && status != message.Pending {
 				s.t.Fatalf("subscriber %d is left with %q %v", i, topic, status)
 			}
 		}

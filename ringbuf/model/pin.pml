@@ -1,6 +1,6 @@
 // The ring: commits, new segments, pins, and a lossless writer's wait.
 // It follows Writer.commit, makeRoom, Blocker, retire and openSegment, and
-// Reader.Peek, Join and pin.
+// Reader.Peek, Join, pin and Suspend.
 //
 // It checks that a reader finds only its own segment's bytes, that it is lapped
 // only if that segment was retired, that a holder is never lapped, and that the
@@ -110,6 +110,7 @@ proctype writer(byte cpu) {
 inline check(at, want) {
 	load(got, at);
 	assert(got == want);
+	assert(!lossless || memory[HEAD] <= number + WINDOW); // Settled
 	got = 0
 }
 
@@ -121,11 +122,16 @@ inline await(at) {
 		:: else
 		fi
 	:: !lossless -> goto join // as when it finds that the head has run away
+	:: lossless -> // Suspend, and then Slot.Hold. Nothing waits for it until it has joined.
+		suspended = true;
+		store(HOLDS, 0, FENCED); store(PIN, 0, FENCED); store(HOLDS, 1, FENCED);
+		goto join
 	od
 }
 
 proctype reader(byte cpu) {
 	byte number, index, got;
+	bool suspended;
 
 	// Slot.Reset, at any time
 	if
@@ -143,8 +149,8 @@ pin:
 	store(PIN, number, UNLESS(NoPinFence, RELEASE, FENCED));
 	load(got, DIRECTORY(number));
 	if
-	:: got / POOL == number -> index = got % POOL; got = 0
-	:: else -> assert(number <= retired && !lossless); got = 0; goto join
+	:: got / POOL == number -> index = got % POOL; got = 0; suspended = false
+	:: else -> assert(number <= retired && (!lossless || suspended)); got = 0; goto join
 	fi;
 	check(SEQ(index), number - 1);
 	if
