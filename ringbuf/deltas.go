@@ -81,7 +81,7 @@ func (tb *table) enlarge(t *Topic, used, need int) error {
 	if err != nil {
 		return err
 	}
-	copy(tb.block(block).bytes(0, used), tb.block(t.block).bytes(0, used))
+	tb.block(block).fill(tb.block(t.block).bytes(0, used))
 	tb.flip(t, block, capacity)
 	return nil
 }

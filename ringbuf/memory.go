@@ -35,6 +35,16 @@ func (m memory) copy32(src memory, offset int) {
 	to[2], to[3] = from[2], from[3]
 }
 
+// fill copies src to bytes that a storeFence guards. Go copies 1 MiB or more with
+// non-temporal stores, which amd64 lets pass earlier ones unless a locked
+// instruction comes between.
+func (m memory) fill(src []byte) {
+	if len(src) >= 64<<10 {
+		m.store(0, 0)
+	}
+	copy(m.bytes(0, len(src)), src)
+}
+
 // load and load32 acquire.
 func (m memory) load(offset int) uint64   { return atomic.LoadUint64(m.u64(offset)) }
 func (m memory) load32(offset int) uint32 { return atomic.LoadUint32(m.u32(offset)) }

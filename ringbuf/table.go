@@ -174,7 +174,7 @@ func (tb *table) overwrite(t *Topic, image memory, size int, time, seq, pos uint
 		body.copy32(image, 0)
 		body.copy32(image, size-32)
 	} else {
-		copy(body.bytes(0, size), image.bytes(0, size))
+		body.fill(image.bytes(0, size))
 	}
 	b.release(blockPos, pos)
 }
@@ -199,7 +199,7 @@ func writeBlock(b memory, u *update, body []byte) {
 	*b.u64(blockSeq) = u.seq
 	*b.u64(blockTime) = *u.record.u64(8)
 	*b.u64(blockSizes) = uint64(len(body))
-	copy(b.bytes(blockHeader, len(body)), body)
+	b.at(blockHeader).fill(body)
 	b.release(blockPos, u.pos)
 }
 

@@ -160,3 +160,18 @@ func TestCopiesOfAChangingEntryAreWholeOrRefused(t *testing.T) {
 		s.Records = s.Records[:0]
 	}
 }
+
+func TestLargeImagesAreStoredOverwrittenAndMovedWhole(t *testing.T) {
+	const size = 1 << 20
+	layout := smallLayout()
+	layout.MaxMessage, layout.SegmentSize, layout.TableSize = size, SegmentFor(size), 8*size
+	f := newFixture(t, layout, nil, 1)
+	for i, kind := range []Kind{Image, Image, Delta} {
+		must(t, f.Publish(f.topics[0], kind, 0, bytes.Repeat([]byte{byte(1 + i)}, size/(1+i/2))))
+		f.catchUp()
+		want := bytes.Repeat([]byte{byte(1 + min(i, 1))}, size)
+		if got := finalState(t, f, 0).Records; len(got) != 1+i/2 || !bytes.Equal(got[0].Data, want) {
+			t.Fatalf("after message %d the image is not whole", 1+i)
+		}
+	}
+}
