@@ -1,6 +1,6 @@
 # Go fetches the modules by itself, so each target works on a fresh checkout.
 
-.PHONY: build demo test race verify fuzz lint bench bench-deps clean
+.PHONY: build demo test race soak verify fuzz lint bench bench-deps clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/tickbus ./cmd/tickbus
@@ -14,6 +14,15 @@ test:
 # The race detector needs a C compiler.
 race:
 	go test -race -timeout 10m ./...
+
+# Every fault many times, the soak, and the times to recover. SEED=0 picks a seed.
+SOAKTIME ?= 15m
+FAULTS ?= 1000
+SEED ?= 0
+SOAK_FLAGS ?= -long -benchtime 20x
+
+soak:
+	CGO_ENABLED=0 go test -C internal/faults -v -timeout 0 -bench . -soak $(SOAKTIME) -faults $(FAULTS) -seed $(SEED) $(SOAK_FLAGS)
 
 # Needs spin and gcc.
 verify:

@@ -19,6 +19,8 @@ type Publishing struct {
 	Lossless     bool
 	BackPressure bool
 	MaxReaders   int
+	Heartbeat    time.Duration
+	Priority     int // if not 0, it is a standby
 	// From this seq on, it is killed half-way through filling a claim.
 	DieInClaim uint64
 }
@@ -37,6 +39,7 @@ type publisher struct {
 	board   *board
 	topics  []*client.Topic
 	payload []byte
+	ready   bool
 	closed  bool
 }
 
@@ -45,14 +48,19 @@ const (
 	maxBatch = 16
 	// A burst and a rest make about 2,000 messages a second.
 	restBetweenBursts = 4 * time.Millisecond
+	quickBeat         = 5 * restBetweenBursts
 )
 
 func (how Publishing) options() []client.PublisherOption {
 	options := []client.PublisherOption{
-		client.WithCodec(how.Codec), client.RingSize(ringSize), client.MaxMessage(2 * longestPad), client.MaxReaders(how.MaxReaders),
+		client.WithCodec(how.Codec), client.RingSize(ringSize), client.MaxMessage(2 * longestPad),
+		client.MaxReaders(how.MaxReaders), client.Heartbeat(how.Heartbeat),
 	}
 	if how.Lossless {
 		options = append(options, client.Lossless(context.Background()))
+	}
+	if how.Priority != 0 {
+		options = append(options, client.Standby("group", how.Priority))
 	}
 	if how.BackPressure {
 		options = append(options, client.BackPressure())
@@ -110,6 +118,12 @@ func (a *Actor) keepPublishing(p *publisher) {
 
 // burst publishes a few messages, in any of the ways that there are.
 func (p *publisher) burst(rng *rand.Rand) (sent int, err error) {
+	// Half of the standbys warm up first.
+	if p.Priority != 0 && !p.ready && (p.Stream%2 == 0 || p.Seq >= topicCount) {
+		p.ready = true
+		must(p.Ready())
+	}
+	must(p.Beat())
 	count, batch := 1+rng.IntN(maxBatch), rng.IntN(4) == 0
 	if batch {
 		must(p.Begin())

@@ -85,7 +85,11 @@ func (a *Actor) Join(feed string, _ *none) error {
 	if old != nil {
 		must(old.Close())
 	}
-	sub, err := r.session.Subscribe(context.Background(), feed, cmp.Or(c.Pattern, "*"), func(m *client.Message) { a.handle(r, c, m) })
+	var options []client.SubscribeOption
+	if c.Conflated {
+		options = append(options, client.Conflate(20*time.Millisecond))
+	}
+	sub, err := r.session.Subscribe(context.Background(), feed, cmp.Or(c.Pattern, "*"), func(m *client.Message) { a.handle(r, c, m) }, options...)
 	a.readMu.Lock()
 	defer a.readMu.Unlock()
 	r.subs[feed] = sub

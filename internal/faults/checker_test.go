@@ -16,11 +16,12 @@ import (
 type checker struct {
 	View
 	rules
-	wanted  [topicCount]bool
-	joined  bool // it has had its first synced
-	recent  [48]client.Message
-	seen    int
-	scratch [2 * longestPad]byte
+	wanted   [topicCount]bool
+	joined   bool // it has had its first synced
+	followed client.Source
+	recent   [48]client.Message
+	seen     int
+	scratch  [2 * longestPad]byte
 }
 
 // rules says what a subscription is owed.
@@ -29,36 +30,6 @@ type rules struct {
 	Lossless  bool   // no gap, once a source's live messages have begun
 	Conflated bool   // any image or delta may be skipped
 	Group     bool   // a source may be left and come back
-}
-
-// View is what a subscription believes.
-type View struct {
-	Topics   [topicCount]topicState
-	Accounts map[client.Source]*account
-	Synced   bool
-}
-
-// topicState stands for all of a topic's state: each message's bytes are checked,
-// and each delta must follow the change before it.
-type topicState struct {
-	Source client.Source
-	Seq    uint64
-	Status client.Status
-	Reason client.Reason
-}
-
-// account is how each of a source's messages has been accounted for.
-type account struct {
-	Stream stream
-	// If Placed, the subscription has passed between Low and High messages. They
-	// differ after a gap, by those on either side that a snapshot may cover.
-	Placed    bool
-	Low, High uint64
-
-	Delivered, Covered, Lost, Gaps uint64
-
-	newest [topicCount]uint64
-	gaps   []uint64 // that came before the stream was known
 }
 
 func newChecker(r rules) *checker {
@@ -103,14 +74,10 @@ func (c *checker) take(m *client.Message) error {
 		return fmt.Errorf("mixed state: the topic is live from source %v", held.Source)
 	}
 	if m.Kind == client.StatusChange {
-		if m.Status != client.Stale && m.Status != client.Pending {
-			return errors.New("a status that no publisher gave cause for")
-		}
-		if a := c.Accounts[m.Source]; a != nil && c.Group {
-			a.Placed = false
-		}
-		held.Status, held.Reason = m.Status, m.Reason
-		return nil
+		return c.takeStatus(held, m)
+	}
+	if err := c.follow(m); err != nil {
+		return err
 	}
 	a := c.account(m)
 	if err := c.verify(a, m); err != nil {
@@ -126,10 +93,47 @@ func (c *checker) take(m *client.Message) error {
 		return nil
 	case !m.Snapshot && m.Seq <= a.newest[topic]:
 		return fmt.Errorf("a repeat: the topic was at #%d", a.newest[topic])
+	case !m.Snapshot && c.Conflated:
+		return errors.New("a change that was not conflated")
+	case !m.Snapshot && held.Source != m.Source && before != 0:
+		return errors.New("a source's topic began without its snapshot")
 	case m.Kind == client.Delta && (held.Source != m.Source || held.Seq != before):
 		return fmt.Errorf("wrong image: the delta follows #%d, and the topic is at %+v", before, *held)
 	}
 	*held, a.newest[topic] = topicState{m.Source, m.Seq, m.Status, m.Reason}, max(a.newest[topic], m.Seq)
+	return nil
+}
+
+func (c *checker) takeStatus(held *topicState, m *client.Message) error {
+	switch {
+	case m.Status == client.Live && (held.Source != m.Source || held.Reason != client.Silent) && !c.Conflated:
+		return fmt.Errorf("wrong image: %+v is said to be live", *held)
+	case m.Status != client.Live && m.Status != client.Stale && m.Status != client.Pending:
+		return errors.New("a status that no publisher gave cause for")
+	}
+	if a := c.Accounts[m.Source]; a != nil && c.Group && m.Status == client.Stale {
+		a.Placed = false // what it publishes while another leads is nobody's loss
+	}
+	if held.Source == m.Source {
+		held.Status, held.Reason = m.Status, m.Reason
+	}
+	return nil
+}
+
+// follow checks that one source's topics are all stale before the next one's are live.
+func (c *checker) follow(m *client.Message) error {
+	if c.Group && m.Snapshot && m.Status == client.Live && !c.Conflated {
+		c.Synced = false
+	}
+	if m.Status != client.Live || m.Source == c.followed {
+		return nil
+	}
+	c.followed = m.Source
+	for topic, held := range c.Topics {
+		if held.Source != 0 && held.Source != m.Source && held.Status == client.Live {
+			return fmt.Errorf("mixed state: %s is live from source %v", topicNames[topic], held.Source)
+		}
+	}
 	return nil
 }
 
@@ -222,35 +226,4 @@ func (c *checker) look() View {
 		v.Accounts[source] = &settled
 	}
 	return v
-}
-
-// agrees returns how a view of every topic differs from a resting publisher's state.
-func (v View) agrees(p Published) error {
-	if !v.Synced {
-		return errors.New("not synced")
-	}
-	for topic, seq := range p.Changes {
-		if want := (topicState{Source: p.Source, Seq: seq, Status: client.Live}); seq != 0 && v.Topics[topic] != want {
-			return fmt.Errorf("wrong image: %s is %+v, and the publisher has %+v", topicNames[topic], v.Topics[topic], want)
-		}
-	}
-	return v.accountsFor(p.Source, p.Seq, p.Seq)
-}
-
-// accountsFor checks a source that has committed between least and most messages.
-func (v View) accountsFor(source client.Source, least, most uint64) error {
-	if a := v.Accounts[source]; a != nil && a.Placed && (a.High < least || a.Low > most) {
-		return fmt.Errorf("uncounted loss: source %v published %d to %d, and the account has %d to %d", source, least, most, a.Low, a.High)
-	}
-	return nil
-}
-
-// allStale checks that every topic is the source's, and stale for the reason.
-func (v View) allStale(source client.Source, reason client.Reason) error {
-	for topic, held := range v.Topics {
-		if held.Source != source || held.Status != client.Stale || held.Reason != reason {
-			return fmt.Errorf("%s is %+v, and should be stale (%v) from source %v", topicNames[topic], held, reason, source)
-		}
-	}
-	return nil
 }

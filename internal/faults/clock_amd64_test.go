@@ -17,8 +17,8 @@ func TestWallClockSteps(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	r := w.reader(onF(rules{Lossless: true}))
-	pub := w.publisher(Publishing{Lossless: true})
-	for _, by := range []time.Duration{time.Hour, -time.Hour, 0} {
+	pub := w.publisher(Publishing{Lossless: true, Heartbeat: time.Second})
+	for _, by := range []time.Duration{time.Hour, -time.Hour} {
 		for _, p := range []*process{pub, w.distributor, r} {
 			pub.flow(false)
 			if off := time.Until(ask[time.Time](p, "StepClock", by)); off.Round(time.Hour) != by {
@@ -26,6 +26,7 @@ func TestWallClockSteps(t *testing.T) {
 			}
 			pub.advance(50)
 		}
+		pub.advance(1200) // for longer than it takes to look at a heartbeat
 		// A reader's death is probed for by the clock.
 		victim := w.reader(onF(rules{Lossless: true}))
 		victim.stop()

@@ -67,6 +67,39 @@ func TestPublisherStoppedInATableUpdate(t *testing.T) {
 	}
 }
 
+func TestStandbyTakesOverAndHandsBack(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	readers := []*process{
+		w.reader(onF(rules{Group: true})),
+		w.reader(onF(rules{Group: true, Conflated: true})),
+		w.reader(Reading{Feeds: onF(rules{Group: true}).Feeds, Observer: true, Slow: time.Millisecond}),
+	}
+	member := func(priority int) *process {
+		p := w.publisher(Publishing{Codec: client.JSON, Heartbeat: quickBeat, Priority: priority, Lossless: priority == 2}).flow(false)
+		p.advance(2 * topicCount)
+		return p
+	}
+	first, standby, late := member(2), member(1), w.spawn("late reader")
+	for range rounds(2) {
+		w.agree(first, readers...)
+		standby.flow(false)
+		first.flow(true).advance(1 + w.IntN(lap))
+		first.stop()
+		late.read(onF(rules{Group: true}))
+		w.agree(standby, append(readers, late)...)
+		standby.flow(true)
+		first.resume()
+		first.advance(lap)
+		w.agree(first, late)
+		standby.flow(false)
+	}
+	w.distributor.kill() // a switch does not need it
+	first.flow(true).advance(1)
+	first.kill()
+	w.agree(standby, append(readers, late)...)
+}
+
 // Spawn starts a child that lasts as long as its input, and returns its PID.
 func (a *Actor) Spawn(input string, pid *int) error {
 	cmd := exec.Command("cat")

@@ -22,6 +22,7 @@ type soak struct {
 	*world
 	server              *role
 	publishers, readers []*role
+	followed            []*role // the publishers that no other outranks
 	all                 []*role
 
 	round      int
@@ -59,22 +60,29 @@ func newSoak(t *testing.T) *soak {
 	s := &soak{world: emptyWorld(t), server: &role{title: "distributor"}, faults: map[string]int{}}
 	s.publishers = []*role{
 		{title: "raw publisher", publishing: &Publishing{Feed: "raw"}},
-		{title: "json publisher", publishing: &Publishing{Feed: "json", Codec: client.JSON}},
+		{title: "json publisher", publishing: &Publishing{Feed: "json", Codec: client.JSON, Heartbeat: quickBeat}},
 		{title: "lossless publisher", publishing: &Publishing{Feed: "lossless", Lossless: true}},
 		{title: "veteran publisher", publishing: &Publishing{Feed: "veteran", Codec: client.JSON, BackPressure: true}, veteran: true},
+		{title: "primary", publishing: &Publishing{Feed: "group", Heartbeat: quickBeat, Priority: 3, Lossless: true}},
 	}
-	feeds := func(holds bool) map[string]rules {
+	s.followed = slices.Clone(s.publishers)
+	s.publishers = append(s.publishers,
+		&role{title: "first standby", publishing: &Publishing{Feed: "group", Heartbeat: quickBeat, Priority: 2}},
+		&role{title: "second standby", publishing: &Publishing{Feed: "group", Heartbeat: quickBeat, Priority: 1, Lossless: true}})
+	feeds := func(holds, conflated bool) map[string]rules {
 		all := map[string]rules{}
 		for _, p := range s.publishers {
-			all[p.publishing.Feed] = rules{Lossless: holds && (p.publishing.Lossless || p.publishing.BackPressure)}
+			how := p.publishing
+			all[how.Feed] = rules{Lossless: holds && how.Priority == 0 && (how.Lossless || how.BackPressure), Conflated: conflated, Group: how.Priority != 0}
 		}
 		return all
 	}
 	s.readers = []*role{
-		{title: "plain reader", reading: &Reading{Feeds: feeds(true)}},
-		{title: "slow reader", reading: &Reading{Feeds: feeds(false), Observer: true, Slow: 3 * time.Millisecond, Wait: client.Sleep}},
-		{title: "late reader", reading: &Reading{Feeds: feeds(true), Wait: client.Sleep}},
-		{title: "veteran reader", reading: &Reading{Feeds: feeds(true), Anchored: true, Wait: client.Sleep}, veteran: true},
+		{title: "plain reader", reading: &Reading{Feeds: feeds(true, false)}},
+		{title: "slow reader", reading: &Reading{Feeds: feeds(false, false), Observer: true, Slow: 3 * time.Millisecond, Wait: client.Sleep}},
+		{title: "conflated reader", reading: &Reading{Feeds: feeds(false, true), Wait: client.Sleep}},
+		{title: "late reader", reading: &Reading{Feeds: feeds(true, false), Wait: client.Sleep}},
+		{title: "veteran reader", reading: &Reading{Feeds: feeds(true, false), Anchored: true, Wait: client.Sleep}, veteran: true},
 	}
 	s.all = slices.Concat(s.publishers, s.readers, []*role{s.server})
 	return s
@@ -199,7 +207,7 @@ func (s *soak) start(r *role) {
 
 func (s *soak) remove(r *role) {
 	r.kill()
-	if r.id() != 0 {
+	if r.id() != 0 && r.publishing.Priority == 0 {
 		s.departed = append(s.departed, departed{r.feed, r.id(), r.committed.Load()})
 	}
 	s.messages, s.gaps = s.messages+r.checked.Load(), s.gaps+r.gaps.Load()
@@ -249,7 +257,7 @@ func (s *soak) check() {
 }
 
 func (s *soak) compare(r *role) {
-	for _, p := range s.publishers {
+	for _, p := range s.followed {
 		s.agree(p.process, r.process)
 		s.comparisons++
 	}
