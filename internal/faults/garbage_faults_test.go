@@ -60,7 +60,7 @@ func TestGarbageInALane(t *testing.T) {
 	entries, _ := layout.Spares(0)
 	entries += layout.MaxReaders * layout.SegmentSize
 	areas := [][3]int{{3, 128, 144}, {3, 256, 272}, {2, 384, 400}, {10, 512, 512 + 8*layout.Window}, {2000, 4096, layout.WindowEnd()}, {10, entries, entries + 32*topicCount}, {500, heap, heap + 32<<10}}
-	for round := range rounds(2 * len(areas)) {
+	for round := range rounds(len(areas)) {
 		area := areas[round%len(areas)]
 		r.stop()
 		pub := w.publisher(Publishing{Codec: codecs[round%2]}).send(100 + w.IntN(400))

@@ -41,9 +41,9 @@ func TestSubscribingInsideAHandlerAtFullRate(t *testing.T) {
 			}))
 		}
 		subscribe("*")
-		for _, goal := range []int{rounds(50), rounds(100)} {
-			w.pollUntil(s, func() error { return atLeast("joins", joins, goal) })
-			if goal < rounds(100) {
+		for goal := range rounds(100) {
+			w.pollUntil(s, func() error { return atLeast("joins", joins, goal+1) })
+			if goal == rounds(50) {
 				subscribe("T0*", "T1*", "T23")
 			}
 		}

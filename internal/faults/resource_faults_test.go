@@ -57,7 +57,7 @@ func (a *Actor) OpenAndDie(doom Doom, _ *none) error {
 
 func TestClientKilledAtEveryStepOfOpening(t *testing.T) {
 	w := newWorld(t)
-	pub := w.publisher(Publishing{Lossless: true, MaxReaders: 2}).send(lap)
+	pub := w.publisher(Publishing{Lossless: true, MaxReaders: 4}).send(lap)
 	pub.do("Notify", "own")
 	r := w.reader(Reading{Feeds: map[string]rules{feed: {}, "own": {}}, Unchecked: true})
 	survivors := map[*process]Usage{w.distributor: {}, pub: {}, r: {}}
@@ -70,7 +70,6 @@ func TestClientKilledAtEveryStepOfOpening(t *testing.T) {
 		_ = victim.await(call) // it ends with the process
 		w.until("the victim has died", victim.dead)
 		victim.discard()
-		// Its slot is free once the distributor has closed any copy on its way.
 		w.until("the victim is forgotten", func() bool { return get(w.client().Status(w.context(), feed)).Clients == 3 })
 	}
 	must(w.bus.Close())
