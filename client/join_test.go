@@ -326,3 +326,15 @@ func TestASecondLapDuringAHealRepeatsNoSnapshot(t *testing.T) {
 	p.lap()
 	in.expect("gap 200", "X delta #202 one", "X delta #203 two", "gap 200", "synced")
 }
+
+func TestAnImageDroppedDuringAGapIsNotLeftLive(t *testing.T) {
+	w := newWorld(t)
+	p := w.publisher()
+	p.put(client.Image, "A", "old")
+	in := w.subscribe("A")
+	in.expect("A image #1 old (snapshot)", "synced")
+	must(t, p.topic("A").Delete())
+	must(t, p.topic("A").SetStatus(client.Live, 0))
+	p.lap()
+	in.expect("gap 200", "A is deleted", "A is live", "synced")
+}

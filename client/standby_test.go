@@ -173,3 +173,39 @@ func TestBadTermsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAMemberThatComesBackSaysWhatBecameOfItsTopics(t *testing.T) {
+	w := newWorld(t)
+	first := w.member(1, "one")
+	first.put(client.Image, "B", "dropped")
+	first.put(client.Event, "T", "trade")
+	in := w.subscribe("*")
+	in.expect("A image #1 one (snapshot)", "B image #2 dropped (snapshot)", "synced")
+	better := w.member(2, "two")
+	in.expect("A is stale superseded", "B is stale superseded", "T is stale superseded", "A image #1 two (snapshot)", "synced")
+	must(t, errors.Join(first.topic("A").Delete(), first.topic("B").Delete(), first.topic("B").SetStatus(client.Live, 0), better.Close()))
+	in.expect("A is stale ended", "A is deleted", "B is deleted", "B is live", "T is live", "synced")
+}
+
+func TestAConflatedSubscriberLeavesASilentMemberAtOnce(t *testing.T) {
+	w := newWorld(t)
+	primary := w.member(2, "one", client.Heartbeat(heartbeat))
+	w.member(1, "two")
+	stop := primary.beat()
+	in := w.subscribeIn(w.bus.Session(), "A", client.Conflate(time.Hour))
+	in.expect("A image #1 one (snapshot)", "synced")
+	primary.put(client.Image, "A", "held back")
+	stop()
+	in.takeUntil("A image #1 two (snapshot)")
+}
+
+func TestSilenceDoesNotHideThatAnImageWasDropped(t *testing.T) {
+	w := newWorld(t)
+	p := w.publisher(client.Heartbeat(time.Millisecond))
+	p.put(client.Image, "A", "1")
+	w.until("it is silent", func() bool { return w.feedStatus().Publishers[0].Silent })
+	in := w.subscribe("A")
+	in.expect("A image #1 1 (snapshot) [stale silent]", "A is stale silent", "synced")
+	must(t, p.topic("A").SetStatus(client.NoImage, 0))
+	in.expect("A is no-image", "A is stale silent")
+}

@@ -4,7 +4,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/ringbuf"
 )
 
@@ -38,12 +37,13 @@ func (f *Follower) holdBack(l *link, p *pace, rec *ringbuf.Record) bool {
 	return true
 }
 
-// flushDue starts the snapshots that are due. A writer's last state waits for no interval.
+// flushDue starts the snapshots that are due. The last state of a writer that is
+// gone or silent waits for no interval, since its successor waits for that.
 func (f *Follower) flushDue() {
 	if len(f.conflation.paces) == 0 || f.Joining() {
 		return
 	}
-	now, last := time.Now(), f.ending.drained || f.veil.reason == message.Died
+	now, last := time.Now(), f.ending.drained || f.veil.reason != 0
 	for _, p := range f.conflation.paces {
 		if p.served {
 			p.served, p.notBefore = false, now.Add(p.interval)

@@ -268,7 +268,7 @@ func (f *Follower) passOn(rt *route, l *link, rec *ringbuf.Record) {
 		l.pass(rec)
 	}
 	if rec.Kind == ringbuf.StatusChange {
-		f.sayStatus(rt, l, f.shown(l))
+		f.sayStanding(rt, l, ringbuf.StatusOf(rec.Data[0]) == ringbuf.NoImage)
 		return
 	}
 	if f.deliver(l, f.dataMessage(rt, rec, f.shown(l))); !known || rec.Kind == ringbuf.Image {

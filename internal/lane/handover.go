@@ -80,7 +80,8 @@ func (f *Follower) attached(rt *route, l *link) bool {
 
 // handOver gives one link a topic's state as of pos, if that is news to it.
 func (f *Follower) handOver(rt *route, l *link, records []ringbuf.Record, st standing, pos uint64) {
-	known := l.seen
+	known, left := l.seen, l.left && l.pos == 0
+	l.left = false
 	f.claim(rt, l)
 	var newest uint64 // of the records
 	if len(records) > 0 {
@@ -89,13 +90,18 @@ func (f *Follower) handOver(rt *route, l *link, records []ringbuf.Record, st sta
 	if lost := f.sends.lostState[f.routes.name(rt)]; lost > newest && (lost > l.pos || !l.imaged) && !st.code.Absent() {
 		records, st.orphans, pos = nil, true, max(pos, lost)
 	}
-	if pos <= l.pos {
+	if pos <= l.pos && !left {
 		if !known {
 			f.sayVeil(rt, l)
 		}
 		return
 	}
 	told, current := l.standing, l.imaged && newest <= l.pos
+	if l.imaged && len(records) == 0 && !st.orphans && !st.code.Absent() {
+		// The image was dropped, and a later status hides that.
+		told = standing{code: ringbuf.Deleted}
+		f.sayStatus(rt, l, told.status())
+	}
 	if l.standing, l.imaged = st, len(records) > 0; current {
 		records = nil // only the status has changed, and a sent image may be newer
 	}
@@ -117,16 +123,22 @@ func (f *Follower) handOver(rt *route, l *link, records []ringbuf.Record, st sta
 		f.deliver(l, m)
 		told = standing{}
 	}
-	if st.code.Absent() && !known && !f.named(rt, l) {
+	if st.code.Absent() && !known && !left && !f.named(rt, l) {
 		return
 	}
-	if st == told {
+	if st == told && (!left || len(records) > 0) {
 		if !known || len(records) > 0 {
 			f.sayVeil(rt, l)
 		}
 		return
 	}
-	if noImage := statuses[ringbuf.NoImage]; st.orphans && f.shown(l) != noImage {
+	f.sayStanding(rt, l, st.orphans)
+}
+
+// sayStanding says a link's status. If its image has been dropped, it first says
+// that, where the status would hide it.
+func (f *Follower) sayStanding(rt *route, l *link, dropped bool) {
+	if noImage := statuses[ringbuf.NoImage]; dropped && f.shown(l) != noImage {
 		f.sayStatus(rt, l, noImage)
 	}
 	f.sayStatus(rt, l, f.shown(l))

@@ -118,3 +118,15 @@ func TestAFalseEndOfSegmentIsAnErrorAndNotALap(t *testing.T) {
 		t.Errorf("got %q and %v", f.got, f.follower.Err())
 	}
 }
+
+func TestAnEndedSourceIsNeverLiveAgain(t *testing.T) {
+	f := follow(t)
+	must(0, f.writer.Publish(&f.topic, ringbuf.Image, 0, nil))
+	f.writer.End()
+	f.follower.CheckGone()
+	f.drain()
+	f.follower.LoseSends(LostSends{Count: 1})
+	if f.drain(); !f.follower.Done() || slices.Contains(f.got, "status live") {
+		t.Errorf("got %q", f.got)
+	}
+}

@@ -40,6 +40,7 @@ type link struct {
 	seen     bool // it knows that this source has the topic
 	owed     bool // it may have missed a change
 	dirty    bool // conflation has held a change back
+	left     bool // it was left stale when this source was passed over
 }
 
 // routes is indexed by topic id.
@@ -86,6 +87,18 @@ func (rs *routes) setLinks(rt *route, links []link) {
 		rt.many = uint32(len(rs.many))
 	}
 	rs.many[rt.many-1] = append(rs.many[rt.many-1][:0], links...)
+}
+
+// leave makes every link start afresh, but for what its subscriber may still hold.
+func (rs *routes) leave() {
+	for topic := range rs.all {
+		rt := &rs.all[topic]
+		links := rs.links(rt)
+		for i, l := range links {
+			links[i] = link{tap: l.tap, pattern: l.pattern, imaged: l.imaged, owed: true, left: l.left || l.seen}
+		}
+		rt.direct, rt.owed = false, len(links) > 0
+	}
 }
 
 // reconsider makes a topic's shortcut agree with its route.

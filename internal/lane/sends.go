@@ -191,7 +191,7 @@ func (f *Follower) handleMarker(rt *route, rec *ringbuf.Record) error {
 		case rec.Kind == ringbuf.SentState:
 			l.standing, l.imaged = standing{orphans: true}, false
 			f.taps.all[l.tap].lack(l.pattern)
-			f.sayStatus(rt, l, f.shown(l))
+			f.sayStanding(rt, l, true)
 		}
 	}
 	f.reconsider(rec.Topic)

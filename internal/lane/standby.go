@@ -77,7 +77,8 @@ func (f *Follower) suspend() {
 	f.sends.dropBelow(math.MaxUint64)
 	f.sends.stopWaiting()
 	f.forgetDirty()
-	f.duty, f.routes, f.veil = passedOver, routes{}, veil{}
+	f.routes.leave()
+	f.duty, f.veil = passedOver, veil{}
 	f.join = join{states: stateReader{folder: f.join.states.folder}}
 	f.interrupt.Store(1)
 }

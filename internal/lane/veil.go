@@ -25,7 +25,7 @@ func (f *Follower) wantedVeil() message.Reason {
 	switch {
 	case f.duty == retiring:
 		return cmp.Or(now, message.Superseded)
-	case f.ending.drained && !f.owesState():
+	case f.ending.drained && (now == f.ending.reason || !f.owesState()):
 		return f.ending.reason
 	case now == message.Died, f.ending.reason == 0 && f.Dying() && !f.reader.Ready():
 		return message.Died
