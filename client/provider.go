@@ -64,11 +64,13 @@ type Provider struct {
 // provided is one wanted topic.
 type provided struct {
 	*Topic
-	named   bool // someone subscribes to it by name
-	started bool
-	imaged  bool   // the feed has its state, so a delta can follow
-	stale   bool   // the application has said so, and only it may say otherwise
-	said    Status // the last that subscribers were told
+	named    bool // someone subscribes to it by name
+	started  bool
+	starting bool   // Start is running
+	changed  bool   // a change or a Refresh came meanwhile
+	imaged   bool   // the feed has its state, so a delta can follow
+	stale    bool   // the application has said so, and only it may say otherwise
+	said     Status // the last that subscribers were told
 }
 
 const providerRetry = time.Second
@@ -113,9 +115,10 @@ func (p *Provider) Run(ctx context.Context) error {
 			p.serve(note)
 		}
 		for _, t := range p.takeDue() {
-			if ctx.Err() == nil {
-				p.start(t)
+			if err := ctx.Err(); err != nil {
+				return err
 			}
+			p.start(t)
 		}
 		p.locked(func() { _ = p.pub.Ready() }) // if it is closed, so is the notifier
 		select {
@@ -169,6 +172,9 @@ func (p *Provider) Publish(topic string, kind Kind, at int64, change func() []by
 	switch {
 	case p.pub.ended.Load():
 		return fmt.Errorf("feed %q: the provider is %w", p.pub.feed, ErrClosed)
+	case t != nil && t.starting && kind != Event:
+		t.changed, t.stale = true, t.stale && kind != Image
+		return nil
 	case t == nil || !t.started:
 		return nil
 	case kind == Event:
@@ -187,7 +193,11 @@ func (p *Provider) Publish(topic string, kind Kind, at int64, change func() []by
 // Refresh publishes a started topic's Image now, which makes it live.
 func (p *Provider) Refresh(topic string) (err error) {
 	p.locked(func() {
-		if t := p.topics[topic]; t != nil && t.started {
+		t := p.topics[topic]
+		if t == nil {
+			return
+		}
+		if t.stale, t.changed = false, t.starting; t.started {
 			err = p.image(t, now())
 		}
 	})
@@ -195,15 +205,21 @@ func (p *Provider) Refresh(topic string) (err error) {
 }
 
 // Stale says that a started topic's state is no longer current, until Refresh or
-// a published Image.
+// a published Image. Both count from the moment that Start is called.
 func (p *Provider) Stale(topic string, reason Reason) (err error) {
 	p.locked(func() {
-		if t := p.topics[topic]; t != nil && t.started {
-			if err = t.SetStatus(Stale, reason); err == nil {
-				t.stale, t.said = true, Stale
-				delete(p.failing, t)
-			}
+		t := p.topics[topic]
+		if t == nil || !t.started && !t.starting {
+			return
 		}
+		before := t.stale
+		t.stale = true // first, since SetStatus may call needImage
+		if err = t.SetStatus(Stale, reason); err != nil {
+			t.stale = before
+			return
+		}
+		t.said = Stale
+		delete(p.failing, t)
 	})
 	return err
 }

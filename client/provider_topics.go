@@ -110,9 +110,14 @@ func (p *Provider) start(t *provided) {
 	}
 	var err error
 	if !t.started && p.supplier.Start != nil { // only this goroutine sets started
+		p.locked(func() { t.starting, t.stale = true, false })
 		err = p.supplier.Start(t.name)
 	}
 	p.locked(func() {
+		if t.changed && errors.Is(err, ErrPending) {
+			err = nil // what it waits for may have come
+		}
+		t.starting, t.changed = false, false
 		if t.started = err == nil || errors.Is(err, ErrPending); err != nil {
 			err = p.failed(t, err)
 		} else if !t.imaged && !t.stale {
@@ -172,10 +177,11 @@ func (p *Provider) image(t *provided, at int64) error {
 
 func (p *Provider) publishImage(t *provided, at int64, data []byte) error {
 	t.imaged = false // so that a table with no room for it does not ask for ever
+	t.stale = false  // so that a failure is tried again
 	if err := t.Publish(Image, at, data); err != nil {
 		return p.failed(t, err)
 	}
-	t.imaged, t.stale, t.said = true, false, Live
+	t.imaged, t.said = true, Live
 	delete(p.failing, t)
 	return nil
 }
