@@ -50,7 +50,7 @@ func FuzzCorruptLane(f *testing.F) {
 		}
 	}
 	places := [][2]int{{0, 64}, {offHead, 16}, {offSeq, 16}, {offTopics, 16}, {offDirectory, 8 * l.Window},
-		{l.segment(0), 2 * page}, {controls, 80}, {l.entries(), 4 * entrySize}, {l.heap(), 2048}}
+		{l.segment(0), 2 * page}, {controls, 80}, {l.entries(), 4 * entrySize}, {l.heap(), fx.table.heap.used}}
 	lane, readers := guarded(f, l.LaneSize()), guarded(f, l.ReaderTableSize())
 
 	f.Fuzz(func(t *testing.T, script []byte) {
@@ -87,6 +87,7 @@ func callReader(t *testing.T, r *Reader, op int, arg byte) (err error) {
 			t.Fatalf("a record has %d bytes at offset %d of its segment", len(data), at)
 		}
 	}
+	topic := uint32(max(int(arg%4), int(arg)-220)) // mostly one that exists
 	switch op {
 	case 10:
 		return r.Join()
@@ -97,10 +98,10 @@ func callReader(t *testing.T, r *Reader, op int, arg byte) (err error) {
 		}
 		return err
 	case 12:
-		_, _, err := r.Describe(uint32(arg % 32))
+		_, _, err := r.Describe(topic)
 		return err
 	case 13:
-		return r.ReadState(uint32(arg%32), new(State))
+		return r.ReadState(topic, new(State))
 	}
 	for range arg {
 		pos, seq := r.Pos(), r.Passed()
