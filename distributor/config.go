@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"github.com/tickbus/tickbus/internal/message"
@@ -77,6 +78,17 @@ func (c *Config) Check() error {
 		}
 	}
 	return c.checkExposure(policy.HasCredentials())
+}
+
+// Files returns the files that Start and Reload read, whether they exist or not,
+// for a program that reloads when one changes.
+func (c *Config) Files() []string {
+	files := []string{c.credentialsPath(), c.TLSCert, c.TLSKey, c.TLSClientCA}
+	for _, l := range slices.Concat(c.Imports, c.Exports) {
+		files = append(files, l.TokenFile, l.TLSCA, l.TLSCert, l.TLSKey)
+	}
+	slices.Sort(files)
+	return slices.DeleteFunc(slices.Compact(files), func(path string) bool { return path == "" })
 }
 
 // checkValues refuses each setting that is wrong whatever the others are.

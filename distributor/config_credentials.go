@@ -2,6 +2,7 @@ package distributor
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"encoding/json"
@@ -17,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/internal/jsonscan"
 	"github.com/tickbus/tickbus/internal/message"
 )
 
@@ -80,7 +82,7 @@ func (t *storedToken) parse() (access.Token, error) {
 		}
 		token.Grant = &grant
 	}
-	return token, errors.Join(message.CheckName("token", t.ID), message.CheckName("application", t.App))
+	return token, cmp.Or(message.CheckName("token", t.ID), message.CheckName("application", t.App))
 }
 
 func (f *credentials) unusedID() string {
@@ -113,7 +115,7 @@ func readCredentials(path string) (file *credentials, exists bool, err error) {
 
 func parseCredentials(text []byte) (*credentials, error) {
 	var head struct{ Version int }
-	if err := json.Unmarshal(text, &head); err != nil {
+	if err := cmp.Or(json.Unmarshal(text, &head), jsonscan.Check(text)); err != nil {
 		return nil, fmt.Errorf("it is damaged, or was not made by 'tickbus token create': %w", err)
 	}
 	if head.Version != credentialsVersion {

@@ -36,11 +36,11 @@ func (l *Link) credentials() (token string, config *tls.Config, err error) {
 	if l.TokenFile != "" {
 		text, err := readFile("token file", l.TokenFile)
 		if err != nil {
-			return "", nil, setting("token_file", err)
+			return "", nil, err
 		}
 		words := strings.Fields(string(text))
 		if len(words) != 1 {
-			return "", nil, setting("token_file", fmt.Errorf("token file %s: it must hold one token and nothing else", l.TokenFile))
+			return "", nil, fmt.Errorf("token file %s: it must hold one token and nothing else", l.TokenFile)
 		}
 		token = words[0]
 	}
@@ -50,7 +50,7 @@ func (l *Link) credentials() (token string, config *tls.Config, err error) {
 	config = &tls.Config{MinVersion: tls.VersionTLS13}
 	if l.TLSCA != "" {
 		if config.RootCAs, err = readAuthorities(l.TLSCA); err != nil {
-			return "", nil, setting("tls_ca", err)
+			return "", nil, err
 		}
 	}
 	if l.TLSCert != "" || l.TLSKey != "" {

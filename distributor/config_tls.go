@@ -1,6 +1,7 @@
 package distributor
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -26,12 +27,12 @@ func (c *Config) serverTLS() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true}
 	var err error
 	if config.Certificates, err = readKeyPair(c.TLSCert, c.TLSKey); err != nil {
-		return nil, setting("tcp", err)
+		return nil, err
 	}
 	if c.TLSClientCA != "" {
 		config.ClientAuth = tls.VerifyClientCertIfGiven
 		if config.ClientCAs, err = readAuthorities(c.TLSClientCA); err != nil {
-			return nil, setting("tcp.tls_client_ca", err)
+			return nil, err
 		}
 	}
 	return config, nil
@@ -43,15 +44,15 @@ func readKeyPair(certFile, keyFile string) ([]tls.Certificate, error) {
 	}
 	cert, err := readFile("TLS certificate", certFile)
 	if err != nil {
-		return nil, setting("tls_cert", err)
+		return nil, err
 	}
 	key, err := readFile("TLS key", keyFile)
 	if err != nil {
-		return nil, setting("tls_key", err)
+		return nil, err
 	}
 	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
-		return nil, setting("tls_cert", fmt.Errorf("TLS certificate %s with key %s: %w", certFile, keyFile, err))
+		return nil, fmt.Errorf("TLS certificate %s with key %s: %w", certFile, keyFile, err)
 	}
 	return []tls.Certificate{pair}, nil
 }
@@ -68,8 +69,8 @@ func readAuthorities(path string) (*x509.CertPool, error) {
 	return pool, nil
 }
 
-// readFile takes only regular files: each is read again on a reload, which a
-// pipe would leave waiting.
+// readFile reads text. It takes only regular files: each is read again on a
+// reload, which a pipe would leave waiting.
 func readFile(what, path string) ([]byte, error) {
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -86,5 +87,8 @@ func readFile(what, path string) ([]byte, error) {
 	if len(text) > maxFile {
 		return nil, message.Errorf(message.ErrLimit, "%s %s: the file is over the limit of %s", what, path, message.Bytes(maxFile))
 	}
-	return text, nil
+	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) || bytes.IndexByte(text, 0) >= 0 {
+		return nil, fmt.Errorf("%s %s: it is UTF-16 or binary; save it as UTF-8 text", what, path)
+	}
+	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
 }

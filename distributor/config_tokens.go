@@ -1,6 +1,7 @@
 package distributor
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
@@ -71,6 +72,9 @@ func (c *Config) CreateToken(app string, rights Rights) (secret string, token To
 // or all of them if id is empty, and returns them. Finding none is an error. A
 // running distributor needs a Reload to see it.
 func (c *Config) RevokeTokens(app, id string) ([]Token, error) {
+	if tokens, err := c.Tokens(); err != nil || len(tokens) == 0 { // editing would make the directory
+		return nil, cmp.Or(err, noSuchToken(app, id))
+	}
 	var revoked []Token
 	err := editCredentials(c.credentialsPath(), func(file *credentials) error {
 		file.Tokens = slices.DeleteFunc(file.Tokens, func(t storedToken) bool {

@@ -39,6 +39,7 @@ A subscriber that joins late, or falls behind, gets each topic's exact state.`,
 		sendCommand(a),
 		replayCommand(a),
 		statusCommand(a),
+		tokenCommand(a),
 		demoCommand(a),
 		benchCommand(a),
 	)

@@ -1,41 +1,67 @@
 package main
 
 import (
-	"errors"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/distributor"
 )
 
 func serveCommand(a *app) *cobra.Command {
-	var config distributor.Config
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the distributor",
 		Long: `Run the distributor, which introduces publishers to subscribers and keeps last values.
-Messages do not pass through it, so data keeps flowing while it is restarted.`,
+Local messages do not pass through it, so they keep flowing while it is restarted.
+
+Rights, tokens, certificates and links are reloaded on SIGHUP and when their files change.
+Links given by flag use --app, --token-file or TICKBUS_TOKEN, and --tls-ca.`,
 		Example: `  tickbus serve
-  tickbus serve --bus /run/tickbus/bus.sock --socket-group traders`,
+  tickbus serve --bus /run/tickbus/bus.sock --socket-group traders
+  tickbus serve --data /var/lib/tickbus --tcp :7400 --tls-cert bus.pem --tls-key bus.key
+  tickbus serve --import LSE@tls://london:7400 --app paris --token-file paris.token
+  tickbus serve --config tickbus.toml --check`,
 		Args:              arguments(),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			config.Socket, config.Logger = a.address, slog.New(&logHandler{timed: true})
-			d, err := distributor.Start(config)
-			if errors.Is(err, client.ErrInvalid) {
-				return usageError{err}
-			}
-			if err != nil {
-				return err
-			}
-			config.Logger.Info("listening on " + d.Addr())
-			<-cmd.Context().Done()
-			return d.Close()
-		},
 	}
-	cmd.Flags().StringVar(&config.Name, "name", "", "the `NAME` that the bus has in status (default: the host's)")
-	cmd.Flags().StringVar(&config.SocketGroup, "socket-group", "", "let this `GROUP` use the socket too; it must be able to reach the --bus path")
+	flags := newServeFlags(cmd)
+	check := cmd.Flags().Bool("check", false, "check the configuration and the files that it names, and exit")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		hangUp := make(chan os.Signal, 1)
+		signal.Notify(hangUp, syscall.SIGHUP)
+		r, err := newReloader(flags)
+		if err != nil {
+			return err
+		}
+		if err = r.config.Check(); err != nil && flags.file == "" {
+			return usageIfInvalid(err)
+		}
+		if err != nil {
+			return err
+		}
+		if *check {
+			a.log.Info("the configuration is good")
+			return nil
+		}
+		log := slog.New(&logHandler{timed: true})
+		r.config.Logger = log
+		d, err := distributor.Start(r.config)
+		if err != nil {
+			return usageIfInvalid(err)
+		}
+		log.Info("listening on " + d.Addr())
+		if remote, ok := any(d).(interface{ TCPAddr() string }); ok && remote.TCPAddr() != "" {
+			log.Info("listening on " + remote.TCPAddr())
+		}
+		if d, ok := any(d).(reloadable); ok {
+			r.run(cmd.Context(), d, hangUp)
+		}
+		<-cmd.Context().Done()
+		return d.Close()
+	}
 	return cmd
 }

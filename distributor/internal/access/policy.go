@@ -14,6 +14,8 @@ type Policy struct {
 	rules  Rules
 	tokens map[string]*Token   // by id
 	ofApp  map[string][]*Token // by application
+
+	credentials, restricted bool
 }
 
 // Rules is what a Policy is made from, with all names looked up.
@@ -53,19 +55,25 @@ func New(rules Rules) *Policy {
 		t := &rules.Tokens[i]
 		p.tokens[t.ID], p.ofApp[t.App] = t, append(p.ofApp[t.App], t)
 	}
+	p.credentials = rules.Credentials || len(rules.Apps) > 0 || len(rules.Tokens) > 0
+	p.restricted = p.credentials || len(rules.Users) > 0 || len(rules.Groups) > 0
 	return p
 }
 
-// HasCredentials reports whether the bus asks for tokens or certificates.
-func (p *Policy) HasCredentials() bool {
-	return p.rules.Credentials || len(p.rules.Apps) > 0 || len(p.rules.Tokens) > 0
+// After returns the policy as the successor of another. A bus that was Restricted
+// stays so: losing a file, or the last rule in one, must not let everyone in.
+func (p *Policy) After(old *Policy) *Policy {
+	next := *p
+	next.credentials, next.restricted = p.credentials || old.credentials, p.restricted || old.restricted
+	return &next
 }
+
+// HasCredentials reports whether the bus asks for tokens or certificates.
+func (p *Policy) HasCredentials() bool { return p.credentials }
 
 // Restricted reports whether anyone's rights are spelled out. From then on
 // neither loopback nor the socket's group is a way round them.
-func (p *Policy) Restricted() bool {
-	return p.HasCredentials() || len(p.rules.Users) > 0 || len(p.rules.Groups) > 0
-}
+func (p *Policy) Restricted() bool { return p.restricted }
 
 // Valid reports whether an identity, perhaps from an older policy, is still good.
 func (p *Policy) Valid(id Identity) bool {

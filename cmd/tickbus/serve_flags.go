@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor"
+)
+
+// configPlace is the flags by which serve and token find the same files.
+type configPlace struct{ file, data string }
+
+func (p *configPlace) addFlags(cmd *cobra.Command, add func(value *string, name, preset, usage string)) {
+	add(&p.file, "config", "", "the distributor's TOML configuration `FILE`; flags override it")
+	add(&p.data, "data", "", "the `DIR` where the distributor keeps its files, such as tokens")
+	_ = cmd.RegisterFlagCompletionFunc("data", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)) // the flag exists
+}
+
+func (p *configPlace) load() (config distributor.Config, err error) {
+	if p.file != "" {
+		config, err = distributor.LoadConfig(p.file)
+	}
+	config.DataDir = cmp.Or(p.data, config.DataDir)
+	return config, err
+}
+
+func usageIfInvalid(err error) error {
+	if errors.Is(err, client.ErrInvalid) {
+		return usageError{err}
+	}
+	return err
+}
+
+// serveFlags is what the command line says over the configuration file.
+type serveFlags struct {
+	configPlace
+	cmd              *cobra.Command
+	imports, exports []string
+}
+
+func newServeFlags(cmd *cobra.Command) *serveFlags {
+	f, flags := &serveFlags{cmd: cmd}, cmd.Flags()
+	f.addFlags(cmd, flags.StringVar)
+	flags.String("name", "", "the `NAME` that the bus has in status (default: the host's)")
+	flags.String("socket-group", "", "let this `GROUP` use the socket too; it must be able to reach the --bus path")
+	flags.String("tcp", "", "listen on `HOST:PORT` too; beyond loopback it needs TLS and credentials")
+	flags.String("tls-cert", "", "speak TLS on the TCP listener, with the certificate in this PEM `FILE`")
+	flags.String("tls-key", "", "the PEM `FILE` of that certificate's key")
+	flags.String("tls-client-ca", "", "accept client certificates signed by an authority in this PEM `FILE`")
+	flags.Bool("insecure", false, "allow a listener beyond loopback without TLS or credentials")
+	flags.StringArrayVar(&f.imports, "import", nil, "bring a feed from another bus, as `FEED[=REMOTE_FEED]@ADDR` (repeatable)")
+	flags.StringArrayVar(&f.exports, "export", nil, "take a feed to another bus, as `FEED[=REMOTE_FEED]@ADDR` (repeatable)")
+	return f
+}
+
+// config reads the file afresh, and lays the flags over it.
+func (f *serveFlags) config() (distributor.Config, error) {
+	c, err := f.load()
+	if err != nil {
+		return c, err
+	}
+	flags := f.cmd.Flags()
+	for name, value := range map[string]*string{
+		"bus": &c.Socket, "name": &c.Name, "socket-group": &c.SocketGroup,
+		"tcp": &c.TCP, "tls-cert": &c.TLSCert, "tls-key": &c.TLSKey, "tls-client-ca": &c.TLSClientCA,
+	} {
+		if flags.Changed(name) {
+			*value = f.text(name)
+		}
+	}
+	if flags.Changed("insecure") {
+		c.Insecure, _ = flags.GetBool("insecure") // as declared
+	}
+	if c.Imports, err = f.links("import", f.imports, c.Imports); err != nil {
+		return c, err
+	}
+	c.Exports, err = f.links("export", f.exports, c.Exports)
+	return c, err
+}
+
+func (f *serveFlags) text(name string) string {
+	value, _ := f.cmd.Flags().GetString(name) // a flag of serve or of the root
+	return value
+}
+
+// links returns the file's links and the flags', which replace any of the same feed.
+func (f *serveFlags) links(flag string, values []string, inFile []distributor.Link) ([]distributor.Link, error) {
+	var links []distributor.Link
+	for _, value := range values {
+		link, err := parseLink(value)
+		if err != nil {
+			return nil, usagef("--%s %q: %w", flag, value, err)
+		}
+		link.App, link.Token, link.TokenFile, link.TLSCA = f.text("app"), strings.TrimSpace(os.Getenv("TICKBUS_TOKEN")), f.text("token-file"), f.text("tls-ca")
+		links = append(links, link)
+		inFile = slices.DeleteFunc(inFile, func(l distributor.Link) bool { return l.Feed == link.Feed })
+	}
+	return append(inFile, links...), nil
+}
+
+func parseLink(text string) (distributor.Link, error) {
+	at := strings.LastIndexByte(text, '@')
+	feed, remote, renamed := strings.Cut(text[:max(at, 0)], "=")
+	if feed == "" || renamed && remote == "" {
+		return distributor.Link{}, errors.New("it must be FEED@ADDR or FEED=REMOTE_FEED@ADDR, such as LSE@tls://london:7400")
+	}
+	return distributor.Link{Feed: feed, RemoteFeed: remote, Address: text[at+1:]}, nil
+}
