@@ -59,7 +59,7 @@ func (d *lobster) step() error {
 		}
 	}
 	if m.timeOfDay < d.last {
-		d.out.warnOnce("%s: the time goes backwards; rows are given in the file's order", d.messages.place())
+		d.out.warnOnce(backwardsWarning, d.messages.place())
 	}
 	d.last, d.out.now = m.timeOfDay, d.clock.unix(m.timeOfDay)
 	if err := d.apply(m); err != nil {

@@ -127,7 +127,7 @@ func TestBadLOBSTERNamesTheFileAndLine(t *testing.T) {
 		}
 	}
 	readFile(writePair(t, message, "bid,bid_size,ask,ask_size\n1,1,2,1\n")).wantError(t, tickfile.ErrDamaged, "orderbook_2.csv")
-	readBytes([]byte("time,type,id,price,size,direction\n"+message)).wantError(t, tickfile.ErrFormat, "X_20200130")
+	readBytes([]byte("time,type,id,price,size,direction\n"+message)).wantError(t, tickfile.ErrDamaged, `"34200" is no epoch`)
 }
 
 // randomLOBSTER returns a pair of three levels whose rows have nothing to do with each other.

@@ -24,10 +24,13 @@ type Options struct {
 	// order, as in "time,-,bid,ask", or by name or number, as in "price=Px,size=4".
 	Columns string
 	// TimeFormat says how a table writes its times: s, ms, us or ns since the
-	// epoch; dmy or mdy for the order of a date; or a pattern, such as "%d%m%y %H%M%S".
+	// epoch; dmy, mdy or ymd for the order of a date; or a pattern, such as "%d%m%y %H%M%S".
 	TimeFormat string
 	// Zone is that of a table's times, where they state none. The default is UTC.
+	// It is also the zone of Reader.Day for DBN.
 	Zone *time.Location
+	// DecimalMark is '.' or ',', for a table whose numbers do not show which it uses.
+	DecimalMark rune
 	// SkipBad leaves out a table's bad rows, which otherwise end it, and counts
 	// them in Stats.
 	SkipBad bool
@@ -72,6 +75,7 @@ var formats = []struct {
 	{"pcap", true, isCapture, openCapture},
 	{"dbn", true, isDBN, openDBN},
 	{"lobster", false, isLOBSTER, openLOBSTER},
+	{"table", false, isTable, openTable},
 }
 
 func start(in *input, options Options) (*Reader, error) {

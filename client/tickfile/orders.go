@@ -9,8 +9,8 @@ import (
 // orderBooks turns orders into price levels, for all of a file's topics. A
 // delta needs only a level's new total, so no book is ever sorted.
 type orderBooks struct {
-	orders table // by the order's id
-	levels table // by levelKey
+	orders hashTable // by the order's id
+	levels hashTable // by levelKey
 	out    *output
 	// place names the current record, for warnings.
 	place func() string
@@ -52,7 +52,7 @@ func aggressor(restingAsk bool) market.Side {
 }
 
 func newOrderBooks(out *output, place func() string) orderBooks {
-	return orderBooks{orders: newTable(1 << 10), levels: newTable(1 << 10), out: out, place: place}
+	return orderBooks{orders: newHashTable(1 << 10), levels: newHashTable(1 << 10), out: out, place: place}
 }
 
 // find returns the index and the level of a live order. It counts one that is not.

@@ -185,7 +185,10 @@ func zstded(data []byte) []byte {
 }
 
 func TestCompressionAndChunkingChangeNothing(t *testing.T) {
-	for _, plain := range [][]byte{itchDay(1, 3, 50, 2000).bytes, []byte(lobsterMessages), captureOf(everyITCHType()), dbnDay(1, 2, 50, 500).bytes} {
+	for _, plain := range [][]byte{
+		itchDay(1, 3, 50, 2000).bytes, []byte(lobsterMessages), captureOf(everyITCHType()), dbnDay(1, 2, 50, 500).bytes,
+		[]byte(strings.ReplaceAll(tradeTable, "\n", "\r\n")), []byte(tradeJSON),
+	} {
 		want, half := readBytes(plain), len(plain)/2
 		for name, data := range map[string][]byte{
 			"plain":            plain,
@@ -238,6 +241,7 @@ func TestTicksAreGivenWithoutWaitingForMoreInput(t *testing.T) {
 	for _, data := range [][]byte{
 		new(itchFile).add(1, "A", 'B', 1, 1).bytes, []byte("34200,1,1,1,1,1\n"),
 		captureOf(new(itchFile).add(1, "A", 'B', 1, 1)), newDBN(3, mbo).order(1, 1, 'A', 'B', 1, 1, last).bytes,
+		[]byte("time,price\n1600000000,1.5\n"), []byte(`{"time":1600000000,"bid":1.234,"ask":2}` + "\n"),
 	} {
 		in, out := io.Pipe()
 		go func() { _, _ = out.Write(data) }()
@@ -300,6 +304,8 @@ func TestNextDoesNotAllocate(t *testing.T) {
 	for name, r := range map[string]*tickfile.Reader{
 		"itch":      must(tickfile.NewReader(bytes.NewReader(itchDay(1, 3, 50, 4000).bytes), "X", tickfile.Options{})),
 		"lobster":   must(tickfile.Open(writePair(t, messages, book), tickfile.Options{})),
+		"dbn":       must(tickfile.NewReader(bytes.NewReader(dbnDay(1, 1, 5, 8000).bytes), "X", tickfile.Options{})),
+		"table":     must(tickfile.NewReader(strings.NewReader(strings.Repeat(tradeTable, 2000)), "X", tickfile.Options{})),
 		"generated": must(tickfile.Generate(tickfile.GenerateOptions{})),
 	} {
 		// The average is rounded down, which forgives a buffer that grows once.

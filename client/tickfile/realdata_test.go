@@ -13,6 +13,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
+	"github.com/tickbus/tickbus/client/market"
 	"github.com/tickbus/tickbus/client/tickfile"
 	"github.com/tickbus/tickbus/internal/testfiles"
 )
@@ -162,6 +163,46 @@ func TestAWholeLOBSTERDayIsEveryRowInTurn(t *testing.T) {
 func TestLOBSTERWithFiftyLevelsAndEmptyOnes(t *testing.T) {
 	path := bookPath(testfiles.Path(t, "lobster/AAPL_2012-06-21_head_message_50.csv"))
 	followRows(t, path, string(must(os.ReadFile(path))))
+}
+
+func TestRealTablesGiveTheirKnownFacts(t *testing.T) {
+	for name, want := range map[string]string{
+		"tardis-binance-futures-quotes.csv": "9999 0.012 @ 9671.19, 0.031 @ 9672.09",
+		"histdata-eurusd.csv":               "9500 unknown @ 1.1213, unknown @ 1.12132",
+		"dukascopy-btcusd.json":             "8523 unknown @ 24784.7, unknown @ 24856.4",
+	} {
+		got := readFile(testfiles.Path(t, "ticks/"+name))
+		if got.err != nil {
+			t.Fatal(got.err)
+		}
+		if facts := fmt.Sprint(got.count(" image "), " ", got.top(got.indexes[0])); facts != want {
+			t.Errorf("%s: got %s, want %s", name, facts, want)
+		}
+	}
+	got := readFile(testfiles.Path(t, "ticks/tardis-deribit-incremental_book_L2.csv"))
+	if bids, asks := got.books["BTC-PERPETUAL"].Depth(); got.err != nil || len(got.ticks) != 1 || bids != 0 || asks != 15 {
+		t.Errorf("error %v, ticks %q", got.err, got.ticks)
+	}
+
+	r := must(tickfile.Open(testfiles.Path(t, "ticks/tardis-binance-futures-trades.csv"), tickfile.Options{}))
+	var count, buys, thousandths int64
+	for tick, err := r.Next(); err != io.EOF; tick, err = r.Next() {
+		trade := must(market.DecodeTrade(must(tick, err).Data))
+		size, _ := trade.Size.Scaled(-3)
+		if count, thousandths = count+1, thousandths+size; trade.Side == market.Buy {
+			buys++
+		}
+	}
+	if must(0, r.Close()); count != 9999 || buys != 5267 || thousandths != 4024_301 || r.Day().Format(time.DateOnly) != "2020-02-22" {
+		t.Errorf("%d trades, %d buys, %d thousandths, on %v", count, buys, thousandths, r.Day())
+	}
+}
+
+func TestResavedRealTablesReadTheSame(t *testing.T) {
+	for _, name := range []string{"tardis-binance-futures-trades", "tardis-binance-futures-quotes", "tardis-deribit-incremental_book_L2", "histdata-eurusd"} {
+		lines := slices.Collect(strings.Lines(string(must(os.ReadFile(testfiles.Path(t, "ticks/"+name+".csv"))))))
+		t.Run(name, func(t *testing.T) { checkResaved(t, strings.Join(lines[:min(len(lines), 200)], "")) })
+	}
 }
 
 func BenchmarkLOBSTER(b *testing.B) {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+
+	"github.com/tickbus/tickbus/client/tickfile/internal/table"
 )
 
 // rows reads a text file of numbers as rows of cells. It takes a byte order
@@ -48,7 +50,7 @@ func (r *rows) nextLine() ([]byte, error) {
 	}
 	for {
 		window := r.in.window
-		if end := lineEnd(window); end >= 0 {
+		if end := table.LineEnd(window); end >= 0 {
 			r.afterCR = window[end] == '\r'
 			r.in.consume(end + 1)
 			return window[:end], nil
@@ -69,26 +71,6 @@ func (r *rows) nextLine() ([]byte, error) {
 		r.in.consume(len(window))
 		return window, nil
 	}
-}
-
-// lineEnd returns the index of the first CR or LF, or -1. It searches in short
-// stretches, since a file may have none of one of them.
-func lineEnd(text []byte) int {
-	const stretch = 512
-	for from := 0; from < len(text); from += stretch {
-		part := text[from:min(from+stretch, len(text))]
-		lf := bytes.IndexByte(part, '\n')
-		if lf >= 0 {
-			part = part[:lf]
-		}
-		if cr := bytes.IndexByte(part, '\r'); cr >= 0 {
-			return from + cr
-		}
-		if lf >= 0 {
-			return from + lf
-		}
-	}
-	return -1
 }
 
 // split sets r.cells, leaving out empty ones at the end.

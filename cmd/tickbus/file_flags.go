@@ -17,8 +17,9 @@ func addFileFlags(cmd *cobra.Command, o *tickfile.Options) {
 	flags.StringVar(&o.Symbol, "symbol", "", "the `TOPIC` for a file that names none (default: from its name)")
 	flags.BoolVar(&o.Raw, "raw", false, "give ITCH or DBN records untouched, as events, in place of books and trades")
 	flags.StringVar(&o.Columns, "columns", "", "a table's columns, as a `LIST` in order (time,-,bid,ask) or by name or number (price=Px,size=4)")
-	flags.StringVar(&o.TimeFormat, "time-format", "", "the `FORMAT` of a table's times: s, ms, us, ns, dmy, mdy, or a pattern such as '%d%m%y %H%M%S'")
+	flags.StringVar(&o.TimeFormat, "time-format", "", "the `FORMAT` of a table's times: s, ms, us, ns, dmy, mdy, ymd, or a pattern such as '%d%m%y %H%M%S'")
 	flags.Var(zoneValue{&o.Zone}, "tz", "the zone of a table's times where they state none, such as Europe/London or -05:00 (default UTC)")
+	flags.Var((*markValue)(&o.DecimalMark), "decimal-mark", "a table's decimal mark, where its numbers do not show it")
 	flags.BoolVar(&o.SkipBad, "skip-bad", false, "count and skip a table's bad rows, which otherwise stop the run")
 }
 
@@ -41,6 +42,20 @@ func (d *dateValue) Set(text string) error {
 		}
 	}
 	return errors.New("use a date such as 2020-01-30")
+}
+
+// markValue is a decimal mark.
+type markValue rune
+
+func (*markValue) Type() string { return "point|comma" }
+
+func (m *markValue) String() string { return map[markValue]string{'.': "point", ',': "comma"}[*m] }
+
+func (m *markValue) Set(text string) error {
+	if *m = map[string]markValue{"point": '.', ".": '.', "comma": ',', ",": ','}[text]; *m == 0 {
+		return errors.New("use point or comma")
+	}
+	return nil
 }
 
 // zoneValue is a time zone, by its name or its offset.

@@ -2,10 +2,10 @@ package tickfile
 
 import "math/bits"
 
-// table is a hash table of orders or of levels, with linear probing. Unlike a
+// hashTable is a table of orders or of levels, with linear probing. Unlike a
 // map it finds, changes and removes a key in one look-up, and removal leaves
 // no tombstone, so a day of churn costs neither time nor memory.
-type table struct {
+type hashTable struct {
 	slots []slot // a power of two of them, at most half in use
 	used  int
 	shift uint8
@@ -19,11 +19,11 @@ type slot struct {
 	count uint64 // an order's shares, or a level's orders; 0 only in a free slot
 }
 
-func newTable(size int) table {
-	return table{slots: make([]slot, size), shift: uint8(bits.LeadingZeros64(uint64(size)) + 1)}
+func newHashTable(size int) hashTable {
+	return hashTable{slots: make([]slot, size), shift: uint8(bits.LeadingZeros64(uint64(size)) + 1)}
 }
 
-func (t *table) home(key uint64) int {
+func (t *hashTable) home(key uint64) int {
 	// Two rounds, since keys come in regular strides that one multiplication bunches.
 	const golden = 0x9e3779b97f4a7c15
 	key *= golden
@@ -31,7 +31,7 @@ func (t *table) home(key uint64) int {
 }
 
 // find returns the index of key's slot, or of the free slot where it would go.
-func (t *table) find(key uint64) int {
+func (t *hashTable) find(key uint64) int {
 	i := t.home(key)
 	for t.slots[i].count != 0 && t.slots[i].key != key {
 		i = (i + 1) & (len(t.slots) - 1)
@@ -40,7 +40,7 @@ func (t *table) find(key uint64) int {
 }
 
 // touch brings the first slots that keys would probe into the cache.
-func (t *table) touch(keys []uint64) {
+func (t *hashTable) touch(keys []uint64) {
 	for _, key := range keys {
 		i := t.home(key)
 		t.touched += t.slots[i].key + t.slots[(i+2)&(len(t.slots)-1)].key
@@ -48,15 +48,15 @@ func (t *table) touch(keys []uint64) {
 }
 
 // insert fills the free slot that find gave. Indexes are then out of date.
-func (t *table) insert(i int, s slot) {
+func (t *hashTable) insert(i int, s slot) {
 	t.slots[i] = s
 	if t.used++; t.used > len(t.slots)/2 {
 		t.grow()
 	}
 }
 
-func (t *table) grow() {
-	bigger := newTable(2 * len(t.slots))
+func (t *hashTable) grow() {
+	bigger := newHashTable(2 * len(t.slots))
 	bigger.used = t.used
 	for _, s := range t.slots {
 		if s.count != 0 {
@@ -68,7 +68,7 @@ func (t *table) grow() {
 
 // remove frees a slot, and moves back those that had probed past it. Indexes
 // are then out of date.
-func (t *table) remove(hole int) {
+func (t *hashTable) remove(hole int) {
 	mask := len(t.slots) - 1
 	for i := (hole + 1) & mask; t.slots[i].count != 0; i = (i + 1) & mask {
 		if (i-t.home(t.slots[i].key))&mask >= (i-hole)&mask {

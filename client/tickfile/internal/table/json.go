@@ -1,0 +1,180 @@
+package table
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"slices"
+	"strings"
+)
+
+// jsonRows reads rows that are objects, whose keys are the columns, or arrays.
+// A nested object's keys are named with a dot: "bid.price".
+type jsonRows struct {
+	pieces  *pieces
+	objects bool
+	keys    []string
+	columns map[string]int // by key
+	plain   map[string]int // by plainName, so that rows may spell a key differently
+	path    []byte
+	width   int // of rows that are arrays
+}
+
+const (
+	maxColumns = 4096
+	maxNesting = 4
+)
+
+func (j *jsonRows) names() []string { return j.keys }
+
+func (r *Reader) startJSON() error {
+	j := &jsonRows{pieces: r.pieces, columns: map[string]int{}, plain: map[string]int{}}
+	r.source = j
+	first, err := r.pieces.at(0)
+	if r.record.line = first.line; err == io.EOF {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if j.objects = !bytes.HasPrefix(first.text, []byte("[")); !j.objects {
+		if err := j.read(0, &r.record); err != nil {
+			return err
+		}
+		if j.width = len(r.record.cells); countDigits(r.record.cells) > 0 {
+			r.record.pieces = 0
+			return r.startHeaderless(j.width)
+		}
+		j.keys = texts(r.record.cells)
+		return r.setLayout()
+	}
+	if r.choice.positional {
+		return unsettled("JSON objects have no order of columns; name them, as in --columns time=t,price=p")
+	}
+	// The first rows may lack keys that later ones have.
+	err = j.read(0, new(record))
+	for range r.survey {
+		if err = r.setLayout(); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+func (j *jsonRows) read(ahead int, rec *record) error {
+	p, err := j.pieces.at(ahead)
+	rec.cells, rec.text, rec.line, rec.pieces = rec.cells[:0], rec.text[:0], p.line, 0
+	if err != nil {
+		return err
+	}
+	rec.pieces = 1
+	if !json.Valid(p.text) {
+		return badRow("the row is not JSON: %v", json.Unmarshal(p.text, new(json.RawMessage)))
+	}
+	switch {
+	case j.objects && p.text[0] == '{':
+		j.path = j.path[:0]
+		return j.readObject(p.text, rec, 1)
+	case !j.objects && p.text[0] == '[':
+		for rest := p.text[1:]; ; {
+			var value []byte
+			if value, rest = nextValue(rest); value == nil {
+				break
+			}
+			rec.cells = append(rec.cells, unquoteJSON(value))
+		}
+		if j.width != 0 && len(rec.cells) != j.width || len(rec.cells) > maxColumns {
+			return badRow("the row has %d values, but the first has %d", len(rec.cells), j.width)
+		}
+		return nil
+	}
+	return badRow("%.40q is not a row: rows are all objects, or all arrays", p.text)
+}
+
+func (j *jsonRows) readObject(object []byte, rec *record, depth int) error {
+	outer := len(j.path)
+	for rest := object[1:]; ; {
+		var key, value []byte
+		if key, rest = nextValue(rest); key == nil {
+			return nil
+		}
+		value, rest = nextValue(rest)
+		j.path = append(j.path[:outer], unquoteJSON(key)...)
+		if value[0] == '{' && depth < maxNesting {
+			j.path = append(j.path, '.')
+			if err := j.readObject(value, rec, depth+1); err != nil {
+				return err
+			}
+			continue
+		}
+		column, err := j.column(j.path)
+		if err != nil {
+			return err
+		}
+		for len(rec.cells) <= column {
+			rec.cells = append(rec.cells, nil)
+		}
+		if len(rec.cells[column]) > 0 {
+			return badRow("the key %.40q comes twice", j.path)
+		}
+		rec.cells[column] = unquoteJSON(value)
+	}
+}
+
+func (j *jsonRows) column(key []byte) (int, error) {
+	if column, known := j.columns[string(key)]; known {
+		return column, nil
+	}
+	if len(j.columns) == maxColumns || len(key) > 255 {
+		return 0, badRow("the key %.40q is past the limit of %d keys of 255 bytes", key, maxColumns)
+	}
+	name := string(key)
+	plain := plainName(name)
+	column, known := j.plain[plain]
+	// Feeds tell "t" from "T", so only the usual names are taken in any spelling.
+	if role, _, _ := lookUp(name); !known || role == noRole || len(name) < 3 || strings.ContainsAny(name, "([") {
+		column, j.keys = len(j.keys), append(j.keys, name)
+	}
+	j.columns[name], j.plain[plain] = column, column
+	return column, nil
+}
+
+// nextValue returns the next key or value inside an object or array of valid JSON, or nil at its end.
+func nextValue(text []byte) (value, rest []byte) {
+	for text[0] <= ' ' || text[0] == ',' || text[0] == ':' {
+		text = text[1:]
+	}
+	end := 0
+	switch text[0] {
+	case '}', ']':
+		return nil, nil
+	case '{', '[':
+		var f framer
+		f.scan(text)
+		end = f.length
+	case '"':
+		for end = 1; text[end] != '"'; end++ {
+			if text[end] == '\\' {
+				end++
+			}
+		}
+		end++
+	default:
+		end = slices.IndexFunc(text, func(c byte) bool { return c <= ' ' || c == ',' || c == '}' || c == ']' })
+	}
+	return text[:end], text[end:]
+}
+
+// unquoteJSON returns a value as the text of a cell.
+func unquoteJSON(value []byte) []byte {
+	switch {
+	case string(value) == "null":
+		return nil
+	case value[0] != '"':
+		return value
+	case bytes.IndexByte(value, '\\') < 0:
+		return bytes.TrimSpace(value[1 : len(value)-1])
+	}
+	var text string
+	_ = json.Unmarshal(value, &text) // it is valid
+	return bytes.TrimSpace([]byte(text))
+}

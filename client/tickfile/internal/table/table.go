@@ -1,0 +1,197 @@
+// Package table reads trades, quotes and book updates from tables as people
+// have them: delimited text, JSON Lines or a JSON array. It works out what it
+// can from the header and the first rows, and refuses what it would have to
+// guess, naming the flag that settles it. A Reader belongs to one goroutine.
+//
+// Text becomes pieces (lines, or JSON values), pieces become records of cells,
+// and a layout turns a record into a Row.
+package table
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/tickbus/tickbus/client/market"
+	"github.com/tickbus/tickbus/client/tickfile/internal/timetext"
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// Options are those of package tickfile, and what it knows of the file.
+type Options struct {
+	Columns, TimeFormat string
+	Zone                *time.Location
+	DecimalMark         rune
+	// Symbol and Date supply what the table lacks, and are called only if it does.
+	Symbol func() (string, error)
+	Date   func() time.Time
+	// Warn may be given the same format many times.
+	Warn func(line int, format string, args ...any)
+}
+
+// Row is what one row says, with its empty cells filled in. It may hold a quote
+// and a trade, or nothing.
+type Row struct {
+	Line           int
+	Time, Received int64
+
+	// Book is the topic of a quote or an update, and Symbol that of a trade.
+	Book, Symbol *Topic
+
+	IsQuote    bool
+	Bids, Asks []market.Level
+
+	IsTrade bool
+	Trade   market.Trade
+
+	IsUpdate bool
+	Ask      bool
+	Level    market.Level
+	// Snapshot says that the level is part of a whole book, and HasSnapshots that the table marks those.
+	Snapshot, HasSnapshots bool
+}
+
+var (
+	// ErrBadRow is wrapped by the refusal of one row. Reading may go on.
+	ErrBadRow = errors.New("bad row")
+	// ErrUnsettled is wrapped by the refusal of a table whose meaning is unknown or ambiguous.
+	ErrUnsettled = errors.New("unsettled table")
+	// ErrBroken is wrapped by the refusal of text in which no next row can be found.
+	ErrBroken = errors.New("broken table")
+)
+
+func unsettled(format string, args ...any) error {
+	return message.Errorf(ErrUnsettled, format, args...)
+}
+
+func badRow(format string, args ...any) error { return message.Errorf(ErrBadRow, format, args...) }
+
+// Reader gives a table's rows.
+type Reader struct {
+	options Options
+	choice  choice
+	pieces  *pieces
+	source  source
+	layout  layout
+	record  record
+	row     Row
+	warned  map[string]bool
+
+	time, received, anyTime *timetext.Parser
+	timed                   bool // a time has been read
+	numbers                 numbers
+	topics                  topics
+	sides                   sideWords
+	carried                 carried
+}
+
+// source is one syntax of table.
+type source interface {
+	// read fills in the record that starts so many pieces ahead. Its count of
+	// pieces is set even with an ErrBadRow.
+	read(ahead int, into *record) error
+	// names returns those of the columns so far, or nil if they have none.
+	names() []string
+}
+
+// record is one row as text.
+type record struct {
+	cells   [][]byte // none on a blank line
+	text    []byte   // cells that had to be unquoted
+	pieces  int
+	line    int
+	unended bool // the file ends within its last cell
+}
+
+func (r *record) cell(column int) []byte {
+	if uint(column) < uint(len(r.cells)) {
+		return r.cells[column]
+	}
+	return nil
+}
+
+// New reads as far as the first row. Its errors, and those of Next, are of the
+// classes above, message.ErrInvalid, or the text's own.
+func New(text io.Reader, options Options) (r *Reader, err error) {
+	r = &Reader{options: options, warned: map[string]bool{}}
+	if r.choice, err = parseChoice(options.Columns); err != nil {
+		return nil, err
+	}
+	if m := options.DecimalMark; m != 0 && m != '.' && m != ',' {
+		return nil, message.Errorf(message.ErrInvalid, "the decimal mark %q is not a point or a comma", m)
+	}
+	r.numbers = numbers{mark: byte(options.DecimalMark), sure: options.DecimalMark != 0, groups: options.DecimalMark != 0}
+	for parser, format := range map[**timetext.Parser]string{&r.time: options.TimeFormat, &r.received: options.TimeFormat, &r.anyTime: ""} {
+		if *parser, err = timetext.New(format); err != nil {
+			return nil, err
+		}
+		(*parser).Date, (*parser).Zone = options.Date, options.Zone
+	}
+	if r.pieces = newPieces(text); r.pieces.json {
+		return r, r.startJSON()
+	}
+	return r, r.startDelimited()
+}
+
+// Zone returns that of the times which state none, or nil for UTC.
+func (r *Reader) Zone() *time.Location { return r.time.Zone }
+
+// Line returns the line that the last row or error is on.
+func (r *Reader) Line() int { return r.record.line }
+
+// Next returns the next row, which is good until the next call, or io.EOF.
+func (r *Reader) Next() (*Row, error) {
+	for {
+		r.pieces.drop(r.record.pieces)
+		err := r.source.read(0, &r.record)
+		if err == nil && len(r.record.cells) == 0 {
+			continue
+		}
+		if err == nil {
+			if err = r.decode(); err == nil {
+				return &r.row, nil
+			}
+		}
+		if errors.Is(err, ErrBadRow) {
+			r.carried.forget()
+		}
+		return nil, err
+	}
+}
+
+// The most that is read ahead to settle a doubt.
+const (
+	aheadRows  = 1000
+	aheadBytes = 1 << 20
+)
+
+// survey yields the current record and some of those after it, leaving out bad ones.
+func (r *Reader) survey(yield func(*record) bool) {
+	var rec record
+	for ahead, size := 0, 0; ahead < aheadRows && size < aheadBytes; ahead += rec.pieces {
+		err := r.source.read(ahead, &rec)
+		if err != nil && !errors.Is(err, ErrBadRow) || err == nil && len(rec.cells) > 0 && !yield(&rec) {
+			return
+		}
+		for _, p := range r.pieces.queue[r.pieces.first+ahead:][:rec.pieces] {
+			size += len(p.text)
+		}
+	}
+}
+
+// warn reports the first warning of each format.
+func (r *Reader) warn(format string, args ...any) {
+	if !r.warned[format] {
+		r.warned[format] = true
+		r.options.Warn(r.record.line, format, args...)
+	}
+}
+
+// column names a column for an error.
+func (r *Reader) column(index int) string {
+	if names := r.source.names(); index < len(names) && names[index] != "" {
+		return fmt.Sprintf("column %.40q", names[index])
+	}
+	return fmt.Sprint("column ", index+1)
+}

@@ -1,0 +1,130 @@
+package table
+
+import (
+	"bytes"
+	"strings"
+	"unicode"
+
+	"github.com/tickbus/tickbus/client/market"
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// Topic is a symbol, or a symbol's book on a second venue.
+type Topic struct {
+	Name string
+	// Index counts topics from 0.
+	Index int
+
+	venue string // of its book
+	// What its empty cells stand for, unless a bad row has come since the era.
+	era   int
+	quote [2]market.Level
+	last  market.Decimal
+}
+
+type topics struct {
+	byName  map[string]*Topic
+	alike   map[string]string // names, by their lower case
+	current *Topic
+	name    []byte
+}
+
+const maxTopics = 1 << 20
+
+// symbol returns the topic that the current row names.
+func (r *Reader) symbol() (*Topic, error) {
+	t := &r.topics
+	if !r.layout.has(symbolRole) {
+		if t.current != nil {
+			return t.current, nil
+		}
+		name, err := r.options.Symbol()
+		if err != nil {
+			return nil, err
+		}
+		t.current, err = r.topic([]byte(name))
+		return t.current, err
+	}
+	name := r.carry(symbolRole)
+	if len(name) == 0 {
+		return nil, badRow("%s, the symbol, is empty", r.column(r.layout.at[symbolRole]))
+	}
+	return r.topic(name)
+}
+
+// book returns the topic of a symbol's book, which venues cannot share.
+func (r *Reader) book(symbol *Topic) (*Topic, error) {
+	venue := r.carry(venueRole)
+	if symbol.venue == "" {
+		symbol.venue = string(venue)
+	}
+	if len(venue) == 0 || string(venue) == symbol.venue || strings.EqualFold(string(venue), symbol.venue) {
+		return symbol, nil
+	}
+	t := &r.topics
+	t.name = append(append(append(t.name[:0], symbol.Name...), '@'), venue...)
+	if known := t.byName[string(t.name)]; known != nil {
+		return known, nil
+	}
+	r.warn("%q has a book on more than one venue, so later ones get topics such as %q; for one book, use --columns venue=-", symbol.Name, string(t.name))
+	return r.topic(t.name)
+}
+
+func (r *Reader) topic(text []byte) (*Topic, error) {
+	t := &r.topics
+	if known := t.byName[string(text)]; known != nil {
+		return known, nil
+	}
+	name := string(text)
+	if err := message.CheckName("symbol", name); err != nil {
+		return nil, badRow("%v", err)
+	}
+	switch {
+	case bytes.ContainsFunc(text, unicode.IsControl):
+		return nil, badRow("the symbol %q has a control character", name)
+	case len(t.byName) == maxTopics:
+		return nil, message.Errorf(ErrBroken, "the table has over %d symbols", maxTopics)
+	case t.byName == nil:
+		t.byName, t.alike = map[string]*Topic{}, map[string]string{}
+	}
+	folded := strings.TrimRight(strings.ToLower(name), ".")
+	if other, found := t.alike[folded]; found {
+		r.warn("the symbols %q and %q are nearly the same, but are separate topics", other, name)
+	}
+	topic := &Topic{Name: name, Index: len(t.byName), era: -1}
+	t.byName[name], t.alike[folded] = topic, name
+	return topic, nil
+}
+
+// carried holds the cells that later empty ones stand for.
+type carried struct {
+	cells [roleCount][]byte
+	// era counts bad rows. One may have changed anything, so nothing is carried past it.
+	era int
+	// repeats says that the table writes a side again when it has not changed.
+	repeats bool
+}
+
+func (c *carried) forget() {
+	for i := range c.cells {
+		c.cells[i] = c.cells[i][:0]
+	}
+	c.era++
+}
+
+// carry returns a role's cell, or if that is empty the last that was not.
+func (r *Reader) carry(of role) []byte {
+	kept := &r.carried.cells[of]
+	if cell := r.cell(of); len(cell) > 0 {
+		*kept = append((*kept)[:0], cell...)
+	}
+	return *kept
+}
+
+// refresh forgets a topic's prices from before the last bad row.
+func (r *Reader) refresh(t *Topic) {
+	if t.era != r.carried.era {
+		none := market.Level{Price: market.Unknown(), Size: market.Unknown()}
+		t.era, t.quote, t.last = r.carried.era, [2]market.Level{none, none}, market.Unknown()
+	}
+}

@@ -1,0 +1,230 @@
+package tickfile
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/tickbus/tickbus/client/market"
+	"github.com/tickbus/tickbus/client/tickfile/internal/table"
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// tabular decodes a table. A quote is an image. The updates that a book gets at
+// one time are one delta, or one image if they are marked as a snapshot.
+type tabular struct {
+	in      *input
+	out     *output
+	rows    *table.Reader
+	skipBad bool
+
+	ahead    *table.Row // read to date the file, and not yet given
+	firstBad error
+	previous int64 // the last good row's receive time
+
+	books     []*tableBook // by the table's index of topics
+	open      []*tableBook // those with changes to give
+	updates   bool         // the table has had one
+	afterLoss bool         // a bad row may have been of the current time
+	unplaced  uint64       // bad rows that no gap has reported
+}
+
+type tableBook struct {
+	topic    int
+	changes  changes
+	time     int64 // of the last update
+	received int64
+	snapshot bool // the last update was part of one
+	whole    bool // an image made of the changes can be trusted
+}
+
+// isTable takes any text, since only reading it can tell more.
+func isTable(in *input, _ Options) bool {
+	head := in.peek(1)
+	for len(head) < 512 && table.LineEnd(head) < 0 && !bytes.ContainsAny(head, "{[") && in.fill() {
+		head = in.window
+	}
+	head = in.window
+	first := head[:min(len(head), 512)]
+	if end := table.LineEnd(first); end >= 0 {
+		first = first[:end]
+	}
+	return len(head) > 0 && bytes.IndexByte(first, 0) < 0 && foreignFormat(head) == ""
+}
+
+func openTable(r *Reader, in *input, options Options) (decoder, error) {
+	d := &tabular{in: in, out: &r.out, skipBad: options.SkipBad}
+	var err error
+	d.rows, err = table.New(in, table.Options{
+		Columns: options.Columns, TimeFormat: options.TimeFormat, Zone: options.Zone, DecimalMark: options.DecimalMark,
+		Symbol: func() (string, error) { return defaultSymbol(in, options) },
+		Date:   func() time.Time { return r.date(in, options.Date, time.Time{}) },
+		Warn: func(line int, format string, args ...any) {
+			d.out.warnOnce("%s: line %d: "+format, append([]any{in.name, line}, args...)...)
+		},
+	})
+	if err != nil {
+		return nil, d.explain(err)
+	}
+	switch d.ahead, err = d.next(); {
+	case err == nil:
+		d.previous = d.ahead.Received
+	case err != io.EOF:
+		return nil, err
+	case d.firstBad != nil:
+		return nil, fmt.Errorf("%w; no row of the table is good", d.firstBad)
+	default:
+		d.out.warnOnce("%s: the table has no rows", in.name)
+	}
+	d.out.setTimes(d.previous, d.previous)
+	r.setDay(d.previous, d.rows.Zone())
+	return d, nil
+}
+
+func (d *tabular) place() string { return fmt.Sprintf("%s: line %d", d.in.name, d.rows.Line()) }
+
+// explain gives an error of the table's its place and its class.
+func (d *tabular) explain(err error) error {
+	switch {
+	case err == io.EOF, errors.Is(err, message.ErrInvalid):
+		return err
+	case errors.Is(err, table.ErrUnsettled):
+		return message.Errorf(ErrFormat, "%s: %v", d.place(), err)
+	case errors.Is(err, table.ErrBadRow), errors.Is(err, table.ErrBroken):
+		return damaged(d.place(), "%v", err)
+	}
+	return d.in.failure(d.place())
+}
+
+// next returns the next good row.
+func (d *tabular) next() (*table.Row, error) {
+	for {
+		row, err := d.rows.Next()
+		switch {
+		case err == nil:
+			d.out.stats.Records++
+			return row, nil
+		case !errors.Is(err, table.ErrBadRow):
+			return nil, d.explain(err)
+		case !d.skipBad:
+			return nil, fmt.Errorf("%w; --skip-bad skips such rows", d.explain(err))
+		case d.firstBad == nil:
+			d.firstBad = d.explain(err)
+			d.out.warnOnce("%v; bad rows are skipped and counted", d.firstBad)
+		}
+		d.out.stats.BadRows++
+		d.unplaced++
+	}
+}
+
+func (d *tabular) step() (err error) {
+	row := d.ahead
+	if d.ahead = nil; row == nil {
+		row, err = d.next()
+	}
+	if err != nil && err != io.EOF {
+		// The open changes may be only a part of their event.
+		for _, b := range d.open {
+			b.whole = false
+			d.out.spoil(b.topic)
+		}
+		return cmp.Or(d.flush(), err)
+	}
+	d.updates = d.updates || row != nil && row.IsUpdate
+	d.afterLoss = d.afterLoss && row != nil && row.Received == d.previous
+	if d.unplaced > 0 && d.updates {
+		// The bad row may have belonged to any book, and to the open changes.
+		for _, b := range d.open {
+			b.whole = false
+		}
+		d.out.spoilAll()
+		d.out.gap(d.unplaced)
+		d.unplaced, d.afterLoss = 0, true
+	}
+	if row == nil || !row.IsUpdate || row.Received != d.previous {
+		if err := d.flush(); err != nil {
+			return err
+		}
+	}
+	if row == nil {
+		return io.EOF
+	}
+	if row.Received < d.previous && d.out.wouldWarn(backwardsWarning) {
+		d.out.warnOnce(backwardsWarning, d.place())
+	}
+	d.previous = row.Received
+	if err := d.apply(row); err != nil {
+		return damaged(d.place(), "%v", err)
+	}
+	return nil
+}
+
+const backwardsWarning = "%s: the time goes backwards; rows are given in the file's order"
+
+func (d *tabular) apply(row *table.Row) error {
+	if row.IsUpdate {
+		return d.update(d.book(row.Book), row)
+	}
+	d.out.setTimes(row.Time, row.Received)
+	if row.IsQuote {
+		if err := d.out.image(d.book(row.Book).topic, row.Bids, row.Asks, market.NoPhase, true); err != nil {
+			return err
+		}
+	}
+	if row.IsTrade {
+		return d.out.trade(d.book(row.Symbol).topic, row.Trade)
+	}
+	return nil
+}
+
+func (d *tabular) book(t *table.Topic) *tableBook {
+	for len(d.books) <= t.Index {
+		d.books = append(d.books, nil)
+	}
+	if d.books[t.Index] == nil {
+		d.books[t.Index] = &tableBook{topic: d.out.addTopic(t.Name)}
+	}
+	return d.books[t.Index]
+}
+
+func (d *tabular) update(b *tableBook, row *table.Row) error {
+	isOpen := !b.changes.empty()
+	if isOpen && b.snapshot != row.Snapshot {
+		if err := d.give(b); err != nil {
+			return err
+		}
+	}
+	switch {
+	case !b.changes.empty():
+	case row.Snapshot:
+		b.changes.reset(true)
+		b.whole = !d.afterLoss
+	case !d.out.topics[b.topic].imaged:
+		// A table that marks snapshots has begun between two.
+		b.whole = !row.HasSnapshots && !d.out.lost
+		d.out.warnOnce("%s: the book of %q starts with no snapshot, so it has only the levels that the file sets", d.place(), row.Book.Name)
+	}
+	if !isOpen {
+		d.open = append(d.open, b)
+	}
+	b.snapshot, b.time, b.received = row.Snapshot, row.Time, row.Received
+	return b.changes.set(row.Ask, row.Level)
+}
+
+func (d *tabular) flush() error {
+	for _, b := range d.open {
+		if err := d.give(b); err != nil {
+			return damaged(d.place(), "%v", err)
+		}
+	}
+	d.open = d.open[:0]
+	return nil
+}
+
+func (d *tabular) give(b *tableBook) error {
+	d.out.setTimes(b.time, b.received)
+	return b.changes.queue(d.out, b.topic, b.whole)
+}
