@@ -75,6 +75,9 @@ func LoadConfig(path string) (Config, error) {
 	line := 0
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ = bad.Position()
+		if lines := strings.Split(string(text), "\n"); line <= len(lines) && strings.ContainsAny(lines[line-1], "\u00a0\u200b“”‘’") {
+			err = fmt.Errorf("%w; the line has a curly quote or a special space, as if pasted from a document", err)
+		}
 	} else if bad, ok := errors.AsType[settingError](err); ok {
 		line = keys.line(bad.key)
 	}

@@ -109,6 +109,7 @@ func TestABadConfigurationNamesItsLine(t *testing.T) {
 		link + link + "token = 'secret'":      `line 7: unknown key "token"`,
 		"user = [\n{name = '1'},\n{x = 1}]":   `line 3: unknown key "x"`,
 		"name = 'a'\nname = 'b'":              "line 2: ",
+		"name =\u00a0'a'":                     "a special space",
 		"\nname = london":                     "line 2: ",
 		"new = 1\nversion = 2":                "line 2: the file has version 2",
 		"version = '1'":                       "line 1: version must be a whole number",
