@@ -1,7 +1,6 @@
 package tickfile_test
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -256,17 +255,5 @@ func TestDamagedITCHIsNamed(t *testing.T) {
 		if got.wantError(t, tickfile.ErrDamaged, "message 2, at byte 38", want); len(got.ticks) != 1 {
 			t.Errorf("%s: ticks %q", want, got.ticks)
 		}
-	}
-}
-
-// BenchmarkITCH picks orders evenly, which is harder on the caches than a real day.
-func BenchmarkITCH(b *testing.B) {
-	for _, c := range []struct{ symbols, live, messages int }{{100, 10_000, 1_000_000}, {8000, 2_000_000, 10_000_000}} {
-		b.Run(fmt.Sprint("live=", c.live), func(b *testing.B) {
-			data := itchDay(1, c.symbols, c.live, c.messages).bytes
-			benchmark(b, func() (*tickfile.Reader, error) {
-				return tickfile.NewReader(bytes.NewReader(data), "X", tickfile.Options{})
-			})
-		})
 	}
 }

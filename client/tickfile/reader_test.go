@@ -343,21 +343,3 @@ func FuzzCompression(f *testing.F) {
 	day := itchDay(1, 2, 5, 10).bytes
 	fuzz(f, gzipped(day), zstded(day), zipped("X_message", lobsterMessages, "X_orderbook", lobsterBook))
 }
-
-// benchmark reads whole files, and reports the rate of records.
-func benchmark(b *testing.B, open func() (*tickfile.Reader, error)) {
-	var records int64
-	for b.Loop() {
-		r := must(open())
-		var err error
-		for err == nil {
-			_, err = r.Next()
-		}
-		if err != io.EOF {
-			b.Fatal(err)
-		}
-		records += r.Stats().Records
-		must(0, r.Close())
-	}
-	b.ReportMetric(float64(records)/b.Elapsed().Seconds()/1e6, "Mrecords/s")
-}

@@ -38,6 +38,7 @@ type tableBook struct {
 	time     int64 // of the last update
 	received int64
 	snapshot bool // the last update was part of one
+	again    bool // that snapshot came straight after another
 	whole    bool // an image made of the changes can be trusted
 }
 
@@ -201,7 +202,7 @@ func (d *tabular) update(b *tableBook, row *table.Row) error {
 	case !b.changes.empty():
 	case row.Snapshot:
 		b.changes.reset(true)
-		b.whole = !d.afterLoss
+		b.whole, b.again = !d.afterLoss, b.snapshot
 	case !d.out.topics[b.topic].imaged:
 		// A table that marks snapshots has begun between two.
 		b.whole = !row.HasSnapshots && !d.out.lost
@@ -225,6 +226,9 @@ func (d *tabular) flush() error {
 }
 
 func (d *tabular) give(b *tableBook) error {
+	if sides := b.changes.sides; b.changes.replaces && b.again && (len(sides[0]) == 0 || len(sides[1]) == 0) {
+		d.out.warnOnce("%s: a snapshot of only one side follows another; each replaces the book, so the rows of one must share a time", d.in.name)
+	}
 	d.out.setTimes(b.time, b.received)
 	return b.changes.queue(d.out, b.topic, b.whole)
 }

@@ -113,6 +113,7 @@ func TestWhatIsAmbiguousIsRefusedWithTheFlagThatSettlesIt(t *testing.T) {
 		{"date,open,high,low,close,volume\n2020-01-02,1,2,1,1.234,5\n", "bars", options{Columns: "price=close"}, trade},
 		{"time,price,size,side\n1600000000,1.234,5,1\n", "sold=NAME", options{Columns: "sold=side"}, trade + ",side:sell"},
 		{"time,id,price,size,side\n1600000000,7,1.234,5,bid\n", "aggressor=NAME", options{Columns: "aggressor=side"}, trade + ",side:buy,id:7"},
+		{"time,id,snapshot,price,size,side\n1600000000,7,true,1.234,5,buy\n", "aggressor=NAME", options{Columns: "aggressor=side"}, trade + ",side:buy,id:7"},
 		{"time,action,price,size,side\n1600000000,add,1,5,buy\n", "book_side=NAME", options{Columns: "book_side=side"}, "X image [1,5]/[]"},
 		{"ts_event,publisher_id,price,size\n1600000000,1,1.234,5\n", "DBN", options{Columns: "price=price"}, trade},
 		{`{"T":1600000000,"t":9,"p":"1.234","q":"5"}`, "--columns", options{Columns: "time=T,price=p,size=q"}, trade},
@@ -198,6 +199,8 @@ func TestBrokenTablesAreNamed(t *testing.T) {
 	readText("Title\n"+lobsterMessages).wantError(t, tickfile.ErrFormat, "LOBSTER")
 	readText("time,price\n1.58233E+15,1\n").wantError(t, tickfile.ErrFormat, "rounded by a spreadsheet")
 	readText("time,price\n").wantWarnings(t, "no rows")
+	readText("time,snapshot,side,price,size\n1600000000,1,bid,1,2\n1600000001,1,ask,3,4\n").wantWarnings(t, "share a time")
+	readText("time,side,price,size\n1600000000,bid,1,2\n1600000001,buy,3,4\n").wantError(t, tickfile.ErrDamaged, "line 3", "bids and asks")
 	readText("[]").wantWarnings(t, "no rows")
 	readText("time,price\n1600000001,1\n1600000000,12").wantWarnings(t, "may be cut", "backwards")
 

@@ -47,7 +47,7 @@ var roles = [roleCount]struct{ word, names string }{
 	symbolRole:    {"symbol", "symbol sym ticker instrument instrumentname pair currencypair productid product contract security ric instid instrumentid symbolid topic"},
 	venueRole:     {"venue", "exchange venue exch ex"},
 	typeRole:      {"type", "action type updatetype event eventtype kind msgtype"},
-	priceRole:     {"price", "price tradeprice px prc lastprice lastpx last execprice rate"},
+	priceRole:     {"price", "price tradeprice px prc lastprice lastpx last execprice"},
 	sizeRole:      {"size", "size tradesize qty quantity sz shares lastsize lastqty tradevolume volumereal volume vol basevolume baseamount amount"},
 	idRole:        {"id", "tradeid aggtradeid trdmatchid matchid execid tid id"},
 	sideRole:      {"side", "side direction buysell bs"},

@@ -108,14 +108,16 @@ func (r *Reader) isUpdate(kind word) (bool, error) {
 		return true, nil
 	case !l.has(sideRole) || l.has(aggressorRole):
 		return false, nil
-	case l.has(snapshotRole) || kind == snapshotWord || kind == updateWord:
-		return true, nil
-	}
-	if err := r.learnSides(sideRole); err != nil || !r.sides.levels {
-		return false, err
+	case !l.has(snapshotRole) && kind != snapshotWord && kind != updateWord:
+		if err := r.learnSides(sideRole); err != nil || !r.sides.levels {
+			return false, err
+		}
+		if w := wordOf(r.cell(sideRole)); w == buyWord || w == sellWord {
+			return false, badRow("the side is %.40q, but earlier ones are bids and asks", r.cell(sideRole))
+		}
 	}
 	if doubt := max(l.byOrder, l.at[idRole]); doubt >= 0 {
-		return false, unsettled("the sides are bids and asks, but %s suggests that rows are not the totals at their prices; if they are, use --columns book_side=NAME, or for trades, aggressor=NAME", r.column(doubt))
+		return false, unsettled("the rows look like book updates, but %s suggests that they are not the totals at their prices; if they are, use --columns book_side=NAME, or for trades, aggressor=NAME", r.column(doubt))
 	}
 	return true, nil
 }
