@@ -1,25 +1,48 @@
 package replay
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"os"
 	"slices"
 	"time"
 
+	"github.com/tickbus/tickbus/client/tape"
 	"github.com/tickbus/tickbus/client/tickfile"
 	"github.com/tickbus/tickbus/internal/message"
 )
 
-// input is one file's place in the merge.
+// input is one file's place in the merge. It has either ticks or tape.
 type input struct {
 	name    string
-	reader  *tickfile.Reader
-	pipe    *os.File // a named pipe or device, which reader does not close
-	head    *tickfile.Tick
+	ticks   *tickfile.Reader
+	tape    *tape.Reader
+	pipe    *os.File // a named pipe or device, which the reader does not close
+	head    *tape.Entry
+	tick    tape.Entry // what head points to, for ticks
 	ended   bool
 	order   int       // among the inputs
-	symbols []*symbol // by Tick.TopicIndex
+	symbols []*symbol // by TopicIndex
+}
+
+// advance reads the next head.
+func (in *input) advance() (err error) {
+	if in.tape != nil {
+		in.head, err = in.tape.Next()
+		return err
+	}
+	t, err := in.ticks.Next()
+	if err != nil {
+		return err
+	}
+	e := &in.tick
+	e.Data, e.Topic, e.TopicIndex, e.Time, e.Clock, e.Lost = t.Data, t.Topic, t.TopicIndex, t.Time, t.Received, t.Lost
+	e.Kind, e.Codec, e.Status, e.Reason = t.Kind, in.ticks.Codec(), t.Status, t.Reason
+	if in.head = e; !t.Kind.HasData() {
+		e.Time = 0
+	}
+	return nil
 }
 
 func (r *Replay) openFiles(ctx context.Context, paths []string) error {
@@ -40,7 +63,13 @@ func (r *Replay) openFiles(ctx context.Context, paths []string) error {
 		if err := r.openFile(ctx, in, info); err != nil {
 			return err
 		}
-		for _, name := range in.reader.Files() {
+		if in.tape != nil {
+			if opened = append(opened, info); r.options.Raw {
+				return message.Errorf(message.ErrInvalid, "%s: --raw is for ITCH and DBN, and this is a tape", path)
+			}
+			continue
+		}
+		for _, name := range in.ticks.Files() {
 			if info, err := os.Stat(name); err == nil {
 				opened = append(opened, info)
 			}
@@ -53,8 +82,11 @@ func (r *Replay) openFiles(ctx context.Context, paths []string) error {
 func (r *Replay) openFile(ctx context.Context, in *input, info os.FileInfo) (err error) {
 	source := r.options.Stdin
 	switch {
-	case info != nil && (info.Mode().IsRegular() || info.IsDir()):
-		in.reader, err = tickfile.Open(in.name, r.options.Options)
+	case info != nil && (info.IsDir() || info.Mode().IsRegular() && isTape(in.name)):
+		in.tape, err = tape.Open(in.name)
+		return err
+	case info != nil && info.Mode().IsRegular():
+		in.ticks, err = tickfile.Open(in.name, r.options.Options)
 		return err
 	case r.options.Loop:
 		return message.Errorf(message.ErrInvalid, "%s: --loop needs a file that can be read again, not a pipe", in.name)
@@ -67,8 +99,30 @@ func (r *Replay) openFile(ctx context.Context, in *input, info os.FileInfo) (err
 	case source == nil:
 		return message.Errorf(message.ErrInvalid, `the file "-" needs Options.Stdin`)
 	}
-	in.reader, err = tickfile.NewReader(stream{source, r}, in.name, r.options.Options)
+	// One read, since more could wait. A tape's first byte starts no tick file.
+	head := make([]byte, 64)
+	n, err := io.ReadAtLeast(source, head, 1)
+	if err != nil && err != io.EOF {
+		return message.Errorf(err, "%s: %v", in.name, err)
+	}
+	if source = io.MultiReader(bytes.NewReader(head[:n]), stream{source, r}); tape.Is(head[:n]) {
+		in.tape, err = tape.NewReader(source, in.name)
+	} else {
+		in.ticks, err = tickfile.NewReader(source, in.name, r.options.Options)
+	}
 	return err
+}
+
+// isTape leaves any error to the reader that opens the file next.
+func isTape(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	head := make([]byte, 64)
+	n, _ := io.ReadFull(file, head)
+	return tape.Is(head[:n])
 }
 
 // openPipe gives up when ctx ends, since opening a named pipe waits for its writer.
@@ -107,10 +161,13 @@ func (in *input) close() error {
 	if in.pipe != nil {
 		_ = in.pipe.Close() // it was only read
 	}
-	if in.reader == nil {
-		return nil
+	switch {
+	case in.tape != nil:
+		return in.tape.Close()
+	case in.ticks != nil:
+		return in.ticks.Close()
 	}
-	return in.reader.Close()
+	return nil
 }
 
 // stream is an input that may keep the replay waiting, so subscribers get the

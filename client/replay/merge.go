@@ -2,48 +2,106 @@ package replay
 
 import (
 	"container/heap"
+	"errors"
 	"fmt"
+	"hash/fnv"
 	"io"
 
 	"github.com/tickbus/tickbus/client"
-	"github.com/tickbus/tickbus/client/market"
-	"github.com/tickbus/tickbus/client/tickfile"
+	"github.com/tickbus/tickbus/client/tape"
 	"github.com/tickbus/tickbus/internal/message"
 )
 
-// merge gives the ticks of several inputs by time, and each input's in its own order.
+// merge is one pass. It gives the entries of several inputs by their clocks, and
+// each input's in its own order.
 type merge struct {
-	inputs  []*input
-	to      int64
+	*Replay
 	started bool
 	queue   queue
-	symbols map[string]*symbol
-	seen    []*symbol // in the order of their first ticks
+	latest  *input // to have had data, and in which codec
+	codec   client.Codec
+	// The tick files are one source between them, as they are on a bus.
+	tickSource client.Source
+	tickSeq    uint64
+	// endings are due before the head of the queue, which is then held.
+	endings []tape.Entry
+	held    bool
 }
 
-// symbol is one topic in one pass.
-type symbol struct {
-	name  string
-	owner *input
-	topic *client.Topic // once it has been published
-	book  *market.Book  // as the ticks before From left it
+// next returns an entry that is good until the next call, and its symbol if it has
+// a topic; or io.EOF. An input moves on only then, so that an entry never waits for
+// the one behind it to be read.
+func (m *merge) next() (*tape.Entry, *symbol, error) {
+	if m.held {
+		return m.nextHeld()
+	}
+	for skipped := 1; ; skipped++ {
+		if err := m.advance(); err != nil {
+			return nil, nil, err
+		}
+		if len(m.queue) == 0 {
+			return nil, nil, io.EOF
+		}
+		in := m.queue[0]
+		e := in.head
+		if m.label(in, e); e.TopicIndex < 0 {
+			return e, nil, nil
+		}
+		sym := m.symbols.find(in, e)
+		if sym.pattern == "" {
+			if skipped%checkEvery == 0 {
+				if err := m.check(); err != nil {
+					return nil, nil, err
+				}
+			}
+			continue
+		}
+		if e.Kind.HasData() && (in != m.latest || e.Codec != m.codec) {
+			if m.latest != nil && in != m.latest && !m.latest.ended && e.Codec != m.codec {
+				return nil, nil, message.Errorf(client.ErrCodecMismatch, "%s is %v and %s is %v at the same time, and a feed has one codec; replay them to different feeds",
+					m.latest.name, m.codec, in.name, e.Codec)
+			}
+			m.latest, m.codec = in, e.Codec
+		}
+		if sym.owner != in && (e.Kind == client.Image || e.Kind == client.Delta) {
+			var err error
+			if m.endings, err = sym.claim(in); err != nil {
+				return nil, nil, err
+			}
+			m.held = true
+			return m.nextHeld()
+		}
+		sym.note(in, &e.Message)
+		return e, sym, nil
+	}
 }
 
-// next returns a tick that is good until the next call, or io.EOF. An input moves
-// on only then, so that a tick never waits for the one behind it to be read.
-func (m *merge) next() (*tickfile.Tick, *symbol, error) {
-	if err := m.advance(); err != nil {
-		return nil, nil, err
-	}
-	if len(m.queue) == 0 {
-		return nil, nil, io.EOF
-	}
+func (m *merge) nextHeld() (*tape.Entry, *symbol, error) {
 	in := m.queue[0]
-	if i := in.head.TopicIndex; i < len(in.symbols) && in.symbols[i] != nil {
-		return in.head, in.symbols[i], nil
+	e, sym := in.head, in.symbols[in.head.TopicIndex]
+	if m.held = len(m.endings) > 0; m.held {
+		e, m.endings = &m.endings[0], m.endings[1:]
 	}
-	sym, err := m.claim(in)
-	return in.head, sym, err
+	sym.note(in, &e.Message)
+	return e, sym, nil
+}
+
+// label gives an entry what its file does not.
+func (m *merge) label(in *input, e *tape.Entry) {
+	if e.Feed = m.about.Feed; in.tape != nil {
+		return
+	}
+	if m.tickSource == 0 {
+		// The same files give the same id, and others most likely another.
+		hash := fnv.New64a()
+		_, _ = fmt.Fprint(hash, e.Topic, e.Clock) // a hash never fails
+		m.tickSource = client.Source(hash.Sum64() | 1)
+	}
+	e.Source, e.Seq = m.tickSource, 0
+	if m.tickSeq += e.Lost; e.Kind.HasData() {
+		m.tickSeq++
+		e.Seq = m.tickSeq
+	}
 }
 
 func (m *merge) advance() error {
@@ -72,55 +130,32 @@ func (m *merge) advance() error {
 }
 
 func (m *merge) read(in *input) error {
-	tick, err := in.reader.Next()
-	switch {
-	case err == io.EOF || err == nil && tick.Time >= m.to:
-		in.ended = true
-	case err != nil:
-		return err
-	default:
-		in.head = tick
+	err := in.advance()
+	if err != nil {
+		err = m.readOn(in, err)
 	}
-	return nil
-}
-
-// claim gives an input the symbol of its head. The input's first change to the
-// book is an image, so nothing is left of an earlier owner's.
-func (m *merge) claim(in *input) (*symbol, error) {
-	name, index := in.head.Topic, in.head.TopicIndex
-	sym := m.symbols[name]
-	if sym == nil {
-		sym = &symbol{name: name}
-		m.symbols[name], m.seen = sym, append(m.seen, sym)
-	} else if !sym.owner.ended {
-		return nil, message.Errorf(message.ErrInvalid, "%s and %s both have symbol %q at the same time, and their books cannot be mixed; replay them to different feeds",
-			sym.owner.name, in.name, name)
-	}
-	sym.owner = in
-	if missing := index + 1 - len(in.symbols); missing > 0 {
-		in.symbols = append(in.symbols, make([]*symbol, missing)...)
-	}
-	in.symbols[index] = sym
-	return sym, nil
-}
-
-// skip keeps the effect of a tick that is not published.
-func (s *symbol) skip(tick *tickfile.Tick) (err error) {
-	if tick.Kind == tickfile.Event {
+	if in.ended = err == io.EOF || err == nil && in.head.Clock >= m.to; in.ended {
 		return nil
 	}
-	if s.book == nil {
-		s.book = new(market.Book)
+	return err
+}
+
+// readOn goes past a tape's damage. The first place is the replay's error, in the
+// end, so it is warned of only if the end is not near.
+func (m *merge) readOn(in *input, err error) error {
+	for errors.Is(err, tape.ErrDamaged) {
+		damage, first := err, m.damage == nil
+		if first {
+			m.damage = damage
+		}
+		if err = in.advance(); !first || err != io.EOF || m.options.Loop || len(m.inputs) > 1 {
+			m.warn("%v", damage)
+		}
 	}
-	if tick.Kind == tickfile.Image {
-		err = s.book.ApplyImage(tick.Data)
-	} else {
-		err = s.book.ApplyDelta(tick.Data)
+	if err == io.EOF && in.tape != nil && in.tape.Recording() {
+		m.warn("%s is still being recorded, and is read as far as it has been written", in.name)
 	}
-	if err != nil {
-		return fmt.Errorf("%s, symbol %q: %w", s.owner.name, s.name, err)
-	}
-	return nil
+	return err
 }
 
 // queue is a heap of inputs, by the time of their heads.
@@ -132,7 +167,7 @@ func (q *queue) Push(in any)  { *q = append(*q, in.(*input)) }
 
 func (q queue) Less(i, j int) bool {
 	a, b := q[i], q[j]
-	return a.head.Time < b.head.Time || a.head.Time == b.head.Time && a.order < b.order
+	return a.head.Clock < b.head.Clock || a.head.Clock == b.head.Clock && a.order < b.order
 }
 
 func (q *queue) Pop() any {

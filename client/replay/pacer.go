@@ -2,8 +2,11 @@ package replay
 
 import (
 	"context"
+	"math"
+	"math/bits"
 	"time"
 
+	"github.com/tickbus/tickbus/client/tape"
 	"github.com/tickbus/tickbus/shm"
 )
 
@@ -16,7 +19,9 @@ type pacer struct {
 	start  time.Time // when the first tick went
 	latest int64     // the highest time so far; a tick that goes back is due at once
 	dueNs  float64   // after start
-	never  uint32    // a futex word that nobody wakes
+	waited bool      // it has slept since this was last cleared
+	late   lateness
+	never  uint32 // a futex word that nobody wakes
 }
 
 const (
@@ -27,6 +32,16 @@ const (
 	// maxDueNs keeps a very low speed from overflowing a Duration.
 	maxDueNs = 1 << 62
 )
+
+func (p *pacer) unpaced() bool { return math.IsInf(p.speed, 1) }
+
+// pace waits until an entry is due. Only live data takes any time.
+func (p *pacer) pace(ctx context.Context, e *tape.Entry) error {
+	if p.unpaced() || !e.Kind.HasData() || e.Snapshot || e.Clock == tape.NoClock {
+		return nil
+	}
+	return p.wait(ctx, e.Clock)
+}
 
 func (p *pacer) reset() { p.start = time.Time{} }
 
@@ -49,15 +64,45 @@ func (p *pacer) wait(ctx context.Context, at int64) error {
 	for due := p.due(at); ctx.Err() == nil; {
 		switch left := due - time.Since(p.start); {
 		case left <= 0:
+			p.late.add(-left)
 			return nil
 		case left > timerMargin:
+			p.waited = true
 			select {
 			case <-ctx.Done():
 			case <-time.After(left - timerMargin):
 			}
 		case left > spinMargin:
+			p.waited = true
 			shm.Wait(&p.never, 0, left-spinMargin)
 		}
 	}
 	return ctx.Err()
+}
+
+// lateness is a histogram of how late ticks went, with 32 buckets to each power of two.
+type lateness struct {
+	counts [64 << lateBits]uint64
+	total  uint64
+	worst  time.Duration
+}
+
+const lateBits = 5
+
+func (l *lateness) add(late time.Duration) {
+	shift := max(bits.Len64(uint64(late))-lateBits-1, 0)
+	l.counts[shift<<lateBits+int(late>>shift)]++
+	l.total, l.worst = l.total+1, max(l.worst, late)
+}
+
+// percentile rounds up, by 3% at most.
+func (l *lateness) percentile(percent uint64) time.Duration {
+	var seen uint64
+	for i, count := range l.counts {
+		if seen += count; seen*100 >= l.total*percent {
+			shift := max(i>>lateBits-1, 0)
+			return min(time.Duration(i-shift<<lateBits+1)<<shift-1, l.worst)
+		}
+	}
+	return l.worst
 }

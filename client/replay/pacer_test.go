@@ -27,15 +27,17 @@ func TestAnEndlessWaitEndsWithItsContext(t *testing.T) {
 	}
 }
 
-// BenchmarkPacing reports how late ticks go that are 500 µs apart.
-func BenchmarkPacing(b *testing.B) {
-	p := pacer{speed: 1}
-	var at, late time.Duration
-	for ; b.Loop(); at += 500 * time.Microsecond {
-		if err := p.wait(b.Context(), int64(at)); err != nil {
-			b.Fatal(err)
-		}
-		late += time.Since(p.start) - at
+func TestLatenessIsRoundedUpByLittle(t *testing.T) {
+	var l lateness
+	if l.percentile(99) != 0 {
+		t.Error("nothing is late")
 	}
-	b.ReportMetric(float64(late)/float64(b.N), "ns-late/op")
+	for late := range time.Duration(100_000) {
+		l.add(late + 1)
+	}
+	for _, percent := range []uint64{1, 50, 99, 100} {
+		if got, want := l.percentile(percent), time.Duration(1000*percent); got < want || got > want*104/100 {
+			t.Errorf("p%d is %v, want %v", percent, got, want)
+		}
+	}
 }

@@ -1,94 +1,170 @@
 package replay
 
 import (
+	"cmp"
 	"context"
-	"math"
-	"time"
+	"errors"
 
 	"github.com/tickbus/tickbus/client"
-	"github.com/tickbus/tickbus/client/tickfile"
+	"github.com/tickbus/tickbus/client/internal/states"
+	"github.com/tickbus/tickbus/client/tape"
+	"github.com/tickbus/tickbus/internal/message"
 )
 
-// player publishes ticks: each when it is due, or at full speed in batches.
+// player publishes entries: each when it is due, or at full speed in batches.
 type player struct {
-	pub     *client.Publisher
-	pacer   pacer
-	unpaced bool
-	restamp bool
-	batched int // ticks in the open batch
-	topics  map[*client.Topic]bool
-	stats   Stats
+	*Replay
+	openPublisher func(client.Codec) (*client.Publisher, error)
+	codec         client.Codec
+	pubs          []*client.Publisher
+	batched       int // messages in the first publisher's open batch
+	held          int // postings
+	gapped        bool
+	// ended topics are told so only once something follows. At the end, closing
+	// the publisher says the same, and until then they can be held live.
+	ended []*client.Topic
 }
 
-// batchTicks is enough to spread the cost of a commit, and is filled in microseconds.
-const batchTicks = 64
+const (
+	// batchTicks is enough to spread the cost of a commit, and is filled in microseconds.
+	batchTicks = 64
+	// maxGap is the most that a publisher can declare.
+	maxGap = 1 << 48
+)
 
-func newPlayer(pub *client.Publisher, o Options) *player {
-	return &player{
-		pub: pub, pacer: pacer{speed: o.Speed, maxIdle: o.MaxIdle}, unpaced: math.IsInf(o.Speed, 1),
-		restamp: o.Restamp, topics: map[*client.Topic]bool{},
+// Publish plays the files onto a bus, until they or ctx end. It gets a publisher
+// from open once it knows the codec, and keeps it until Close.
+//
+// One publisher carries all of the files' sources, so that their order is kept.
+// Only a source that has a topic at the same time as another needs one more.
+// Snapshots become ordinary images. Gaps and status are passed on.
+func (r *Replay) Publish(ctx context.Context, open func(client.Codec) (*client.Publisher, error)) (Stats, error) {
+	if r.ctx != nil {
+		return Stats{}, errPlayed
 	}
+	p := &player{Replay: r, openPublisher: open, codec: client.Market}
+	r.player = p
+	stats, err := r.play(ctx, r.options.Loop, p.take)
+	if err == nil {
+		_, err = p.publisher(0) // even nothing has a publisher, to wait and to end
+	}
+	return stats, cmp.Or(err, p.flush())
 }
 
-// begin starts a pass, with the books that the skipped ticks built.
-func (p *player) begin(symbols []*symbol, at int64) error {
-	p.pacer.reset()
-	var image []byte
-	for _, sym := range symbols {
-		if sym.book == nil {
-			continue
-		}
-		image, sym.book = sym.book.AppendImage(image[:0]), nil
-		if err := p.publish(sym, client.Image, at, image); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *player) play(ctx context.Context, sym *symbol, tick *tickfile.Tick) error {
-	if !p.unpaced {
-		if err := p.pacer.wait(ctx, tick.Time); err != nil {
-			return err
-		}
-		return p.publish(sym, tick.Kind, tick.Time, tick.Data)
-	}
-	if p.batched == 0 {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := p.pub.Begin(); err != nil {
-			return err
+func (p *player) take(e *tape.Entry, sym *symbol) error {
+	if sym != nil && len(sym.postings) > 0 && len(p.ended) == 0 && e.Status == client.Live && e.Codec == p.codec {
+		// The usual message changes nothing but its topic's data.
+		t := &sym.postings[0]
+		if t.held && t.source == e.Source && t.imaged && t.status == client.Live && e.Kind.HasData() ||
+			e.Kind == client.Event && t.source == e.Source && t.status == client.Live && t.Topic != nil {
+			if err := p.await(e); err != nil {
+				return err
+			}
+			return t.Publish(e.Kind, e.Time, e.Data)
 		}
 	}
-	p.batched++
-	if err := p.publish(sym, tick.Kind, tick.Time, tick.Data); err != nil || p.batched < batchTicks {
+	switch {
+	case e.Kind == client.Synced && p.gapped:
+		p.gapped = false
+		return cmp.Or(p.sayEnded(), p.pubs[0].Synced())
+	case e.Kind == client.Gap:
+		if len(p.pubs) == 0 {
+			p.codec = e.Codec
+		}
+		pub, err := p.publisher(0)
+		if err != nil {
+			return err
+		}
+		p.gapped = true
+		return cmp.Or(p.sayEnded(), pub.Gap(min(e.Lost, maxGap)))
+	case sym == nil || !e.Kind.HasData() && e.Kind != client.StatusChange:
+		return nil
+	case e.Source == 0 && (e.Sent || e.Status == client.Pending):
+		return nil // it came from no publisher
+	}
+	if e.Status == client.Stale && e.Reason == client.Superseded {
+		e.Reason = client.Ended // a publisher cannot say it, and the next source has the same publisher
+	}
+	if ok, err := p.adopt(e); !ok {
 		return err
 	}
-	return p.flush()
+	return p.post(e, sym)
 }
 
-func (p *player) publish(sym *symbol, kind client.Kind, at int64, data []byte) (err error) {
-	if sym.topic == nil {
-		if sym.topic, err = p.pub.Topic(sym.name); err != nil {
-			return err
-		}
-		p.topics[sym.topic] = true
-		p.stats.Topics = len(p.topics)
+// await returns once an entry may be published.
+func (p *player) await(e *tape.Entry) (err error) {
+	switch {
+	case !p.pacer.unpaced():
+		err = p.pacer.pace(p.ctx, e)
+	case p.batched == batchTicks:
+		err = p.flush()
+		fallthrough
+	case p.batched == 0:
+		err = cmp.Or(err, p.pubs[0].Begin())
+		fallthrough
+	default:
+		p.batched++
 	}
-	if p.restamp {
-		at = time.Now().UnixNano()
-	}
-	if err = sym.topic.Publish(kind, at, data); err == nil {
-		p.stats.Messages++
-	}
+	p.restamp(e)
 	return err
 }
 
+// adopt makes the feed's codec the entry's, and reports false if the entry cannot be published.
+func (p *player) adopt(e *tape.Entry) (bool, error) {
+	switch {
+	case e.Codec == p.codec || len(p.pubs) > 0 && !e.Kind.HasData():
+		return true, nil
+	case p.held > 0 && states.Over(e.Status, e.Reason):
+		return false, nil // a last value from before the codec changed
+	case p.held > 0:
+		return false, message.Errorf(client.ErrCodecMismatch, "topic %q is %v, but the replay has live topics that are %v, and a feed has one codec; replay them to different feeds",
+			e.Topic, e.Codec, p.codec)
+	}
+	err := p.close()
+	p.codec = e.Codec
+	return err == nil, err
+}
+
+// publisher opens those up to an index, if need be.
+func (p *player) publisher(index int) (*client.Publisher, error) {
+	for len(p.pubs) <= index {
+		pub, err := p.openPublisher(p.codec)
+		if err != nil {
+			return nil, err
+		}
+		p.pubs = append(p.pubs, pub)
+	}
+	return p.pubs[index], nil
+}
+
+func (p *player) sayEnded() error {
+	for _, topic := range p.ended {
+		if err := topic.SetStatus(client.Stale, client.Ended); err != nil {
+			return err
+		}
+	}
+	p.ended = p.ended[:0]
+	return nil
+}
+
+// flush does nothing on a nil player.
 func (p *player) flush() error {
-	if p.batched == 0 {
+	if p == nil || p.batched == 0 {
 		return nil
 	}
 	p.batched = 0
-	return p.pub.Flush()
+	return p.pubs[0].Flush()
+}
+
+func (p *player) close() (err error) {
+	for _, pub := range p.pubs {
+		err = errors.Join(err, pub.Close())
+	}
+	if len(p.pubs) > 0 {
+		for _, sym := range p.symbols.all {
+			sym.postings = nil
+		}
+	}
+	p.pubs, p.ended, p.batched, p.held, p.gapped = nil, nil, 0, 0, false
+	return err
 }

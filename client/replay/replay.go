@@ -1,6 +1,9 @@
-// Package replay publishes what has been published, or has happened, before.
-// A Replay plays tick files, merged by time and at their own pace or another.
-// A Relay passes on the messages of another feed.
+// Package replay plays what has been published, or has happened, before.
+//
+// A Replay reads tapes and tick files, merged by time and at their own pace or
+// another. It publishes them on a bus, or gives them straight to a handler.
+// CatchUp goes from a tape that is being recorded on to the live feed. A Relay
+// passes on the messages of another feed.
 //
 // Each belongs to one goroutine at a time. They only read their input, so a
 // crash leaves nothing behind.
@@ -12,52 +15,90 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
-	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/client/tape"
 	"github.com/tickbus/tickbus/client/tickfile"
 	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/pattern"
 )
 
-// Replay is a set of tick files, ready to publish.
+// Replay is a set of tapes and tick files, ready to play once: by Publish, Run or Each.
+//
+// Messages with the same clock go in the order of their files' paths, as given, so
+// every replay of the same files is the same. Two files cannot have images or deltas
+// for one topic at once, which ends the replay; but one may take a topic over from
+// another that has ended.
+//
+// A damaged tick file ends the replay after all that comes before the damage. A
+// damaged tape is played to its end, as tape.Reader reads it, and then the replay
+// returns an error that wraps tape.ErrDamaged.
 type Replay struct {
 	options  Options
 	open     func(context.Context) error // fills inputs, for each pass
 	inputs   []*input
+	about    tape.About
 	from, to int64
-	player   *player // while Publish runs
+	symbols  symbols
+	pacer    pacer
+	player   *player // once Publish has been called
+
+	ctx    context.Context // of the call that plays; nil before
+	stats  Stats
+	damage error
+
+	mu       sync.Mutex
+	progress Stats
 }
 
 // Options say what to play and how. The zero value plays everything once, at its own pace.
 type Options struct {
-	// Options are for each file. Warn also gets the replay's own warnings.
+	// Options are for each tick file. Zone also replaces a tape's own, and Warn
+	// also gets the replay's own warnings.
 	tickfile.Options
+	// Feed is the one that Run and Each put in messages. The default is the first
+	// tape's, or else TICKS.
+	Feed string
+	// Topics are patterns, as for a subscription. None means all.
+	Topics []string
 	// Speed multiplies the pace; 0 means 1. At math.Inf(1) nothing waits and
-	// messages go in batches, so the publisher had better be Lossless.
+	// messages go in batches, so a publisher had better be Lossless.
 	Speed float64
-	// MaxIdle, unless it is 0, is the longest real wait between two ticks.
+	// MaxIdle, unless it is 0, is the longest real wait between two messages.
 	MaxIdle time.Duration
-	// From is where to start: with an image, timed From, of each book as it then stood.
+	// From is where to start: with an image, timed From, of each topic as it then stood.
 	From Time
-	// To is where to stop. A tick at To is left out.
+	// To is where to stop. A message at To is left out.
 	To Time
 	// Loop starts again at the end. In each pass every book starts with an image.
 	Loop bool
-	// Restamp times each message as it is published, and not as in its file.
+	// Restamp times each message as it is played, and not as in its file.
 	Restamp bool
 	// Stdin is the file named "-". The end of a context cannot interrupt its Read.
 	Stdin io.Reader
 }
 
-// Stats count what a replay has published.
+// Stats count what a replay has played.
 type Stats struct {
+	// Messages counts images, deltas and events.
 	Messages int64
 	Topics   int
+	// BadRows counts the rows of tables that SkipBad left out, in the latest pass.
+	BadRows int64
+	// BytesRead and BytesTotal measure the latest pass through the files as they
+	// are stored. BytesTotal is 0 if one is a pipe.
+	BytesRead, BytesTotal int64
+	// The pacing error: how long after it was due a message went, at the median,
+	// the 99th percentile and worst. Progress leaves them 0, as does full speed.
+	LateP50, LateP99, LateMax time.Duration
 }
 
-// Open opens tick files and checks how each begins, so that a missing or foreign
-// one fails before anything is published. A file that is named twice, as both
-// halves of a LOBSTER pair are, is played once.
+// Open opens tapes and tick files, each told by its content, and checks how each
+// begins, so that a missing or foreign one fails before anything is played. A file
+// that is named twice, as both halves of a LOBSTER pair are, is played once.
 func Open(ctx context.Context, paths []string, options Options) (*Replay, error) {
 	if len(paths) == 0 {
 		return nil, message.Errorf(message.ErrInvalid, "there is no file to replay")
@@ -73,7 +114,7 @@ func Generate(market tickfile.GenerateOptions, options Options) (*Replay, error)
 	r.open = func(context.Context) error {
 		reader, err := tickfile.Generate(market)
 		if err == nil {
-			r.inputs = []*input{{name: "the generated market", reader: reader}}
+			r.inputs = []*input{{name: "the generated market", ticks: reader}}
 		}
 		return err
 	}
@@ -85,21 +126,34 @@ func (r *Replay) start(ctx context.Context) (*Replay, error) {
 	if o.Speed = cmp.Or(o.Speed, 1); !(o.Speed > 0) || o.MaxIdle < 0 {
 		return nil, message.Errorf(message.ErrInvalid, "a speed of %v with waits of at most %v: neither may be negative", o.Speed, o.MaxIdle)
 	}
-	err := r.open(ctx)
+	wanted, err := pattern.ParseSet(orAll(o.Topics))
+	if err == nil {
+		err = r.open(ctx)
+	}
 	if err == nil {
 		err = r.setRange()
 	}
 	if err != nil {
 		return nil, errors.Join(cmp.Or(ctx.Err(), err), r.Close())
 	}
+	r.symbols = symbols{wanted: wanted, byName: map[string]*symbol{}}
+	r.pacer.speed, r.pacer.maxIdle = o.Speed, o.MaxIdle
+	r.describe()
 	return r, nil
 }
 
+func orAll(patterns []string) []string {
+	if len(patterns) == 0 {
+		return []string{"*"}
+	}
+	return patterns
+}
+
 func (r *Replay) setRange() (err error) {
-	if r.from, err = r.options.From.resolve(r.inputs, math.MinInt64); err != nil {
+	if r.from, err = r.options.From.resolve(r.inputs, r.options.Zone, math.MinInt64); err != nil {
 		return err
 	}
-	if r.to, err = r.options.To.resolve(r.inputs, math.MaxInt64); err != nil {
+	if r.to, err = r.options.To.resolve(r.inputs, r.options.Zone, math.MaxInt64); err != nil {
 		return err
 	}
 	if r.from >= r.to {
@@ -108,75 +162,58 @@ func (r *Replay) setRange() (err error) {
 	return nil
 }
 
-// Publish plays the files, once, to a publisher with the Market codec, until they
-// or ctx end. Ticks of the same time go in the order of their files' paths, as given.
-//
-// A damaged file ends the replay after all that comes before the damage. So does
-// a symbol that two files have at once, since their books cannot be mixed; one
-// file may take a symbol over from another that has ended.
-func (r *Replay) Publish(ctx context.Context, pub *client.Publisher) (Stats, error) {
-	p := newPlayer(pub, r.options)
-	r.player = p
-	err := r.playPasses(ctx, p)
-	r.player = nil
-	if err != nil && ctx.Err() != nil {
-		err = ctx.Err()
+func (r *Replay) describe() {
+	a := tape.About{Feed: r.options.Feed, Patterns: r.options.Topics}
+	for _, in := range r.inputs {
+		if in.tape == nil {
+			a.Zone = cmp.Or(a.Zone, in.ticks.Day().Location())
+			continue
+		}
+		own := in.tape.About()
+		a.Feed, a.Zone = cmp.Or(a.Feed, own.Feed), cmp.Or(a.Zone, r.options.Zone, own.Zone)
+		if len(a.Patterns) == 0 && len(r.inputs) == 1 {
+			a.Patterns = own.Patterns
+		}
 	}
-	return p.stats, cmp.Or(err, p.flush())
+	a.Feed = cmp.Or(a.Feed, "TICKS")
+	r.about = a
 }
 
-func (r *Replay) playPasses(ctx context.Context, p *player) error {
-	for {
-		played, err := r.playPass(ctx, p)
-		if err == nil && !played && r.options.Warn != nil && (r.options.From.given() || r.options.To.given()) {
-			r.options.Warn("no tick lies between --from and --to; a time of day is in the file's own zone")
+// About describes what is played, as a tape of it would.
+func (r *Replay) About() tape.About { return r.about }
+
+// Format returns "tape", or a tick file's format; or several, separated by commas.
+func (r *Replay) Format() string {
+	var formats []string
+	for _, in := range r.inputs {
+		format := "tape"
+		if in.ticks != nil {
+			format = in.ticks.Format()
 		}
-		if err != nil || !played || !r.options.Loop {
-			return err
-		}
-		r.options.Warn = nil // the next pass has nothing new to say
-		if err := errors.Join(p.flush(), r.Close()); err != nil {
-			return err
-		}
-		if err := r.open(ctx); err != nil {
-			return err
+		if !slices.Contains(formats, format) {
+			formats = append(formats, format)
 		}
 	}
+	return strings.Join(formats, ",")
 }
 
-// playPass reports whether it found a tick in the range.
-func (r *Replay) playPass(ctx context.Context, p *player) (played bool, err error) {
-	inputs := r.inputs
-	defer context.AfterFunc(ctx, func() { interrupt(inputs) })()
-	ticks := merge{inputs: inputs, to: r.to, symbols: map[string]*symbol{}}
-	tick, sym, err := ticks.next()
-	for n := 0; err == nil && tick.Time < r.from; n++ {
-		if n%1024 == 0 && ctx.Err() != nil {
-			return false, ctx.Err()
-		}
-		if err = sym.skip(tick); err == nil {
-			tick, sym, err = ticks.next()
-		}
-	}
-	if err != nil && err != io.EOF {
-		return false, err
-	}
-	if err := p.begin(ticks.seen, r.from); err != nil {
-		return false, err
-	}
-	for played = err == nil; err == nil; tick, sym, err = ticks.next() {
-		if err := p.play(ctx, sym, tick); err != nil {
-			return true, err
-		}
-	}
-	if err == io.EOF {
-		err = nil
-	}
-	return played, err
+// Progress returns recent counts. Any goroutine may call it.
+func (r *Replay) Progress() Stats {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.progress
 }
 
-// Close closes the files.
-func (r *Replay) Close() (err error) {
+// Close closes the files, and the publishers that Publish opened.
+func (r *Replay) Close() error {
+	err := r.closeInputs()
+	if r.player != nil {
+		err = errors.Join(err, r.player.close())
+	}
+	return err
+}
+
+func (r *Replay) closeInputs() (err error) {
 	for _, in := range r.inputs {
 		err = errors.Join(err, in.close())
 	}

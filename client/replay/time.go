@@ -1,11 +1,13 @@
 package replay
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"strings"
 	"time"
 
+	"github.com/tickbus/tickbus/client/tape"
 	"github.com/tickbus/tickbus/internal/message"
 )
 
@@ -39,20 +41,52 @@ func (t Time) String() string { return t.text }
 func (t Time) given() bool { return t.text != "" }
 
 // resolve returns t in nanoseconds since the Unix epoch, or none if it is zero.
-func (t Time) resolve(inputs []*input, none int64) (int64, error) {
+// A zone that is not nil replaces the tapes' own.
+func (t Time) resolve(inputs []*input, zone *time.Location, none int64) (int64, error) {
 	if !t.given() {
 		return none, nil
 	}
 	at := t.at
-	if t.timeOfDay {
-		day := inputs[0].reader.Day()
-		for _, in := range inputs {
-			if !in.reader.Day().Equal(day) {
-				return 0, message.Errorf(ErrRange, "time %q is ambiguous, since %s and %s are of different days; give it in RFC 3339", t.text, inputs[0].name, in.name)
-			}
+	for i := 0; t.timeOfDay && i < len(inputs); i++ {
+		here, err := t.in(inputs[i], zone)
+		if err != nil {
+			return 0, err
 		}
-		at = time.Date(day.Year(), day.Month(), day.Day(), at.Hour(), at.Minute(), at.Second(), at.Nanosecond(), day.Location())
+		if i > 0 && !here.Equal(at) {
+			return 0, message.Errorf(ErrRange, "time %q is ambiguous, since %s and %s are of different days or zones; give it in RFC 3339", t.text, inputs[0].name, inputs[i].name)
+		}
+		at = here
 	}
 	// Sub saturates where UnixNano would wrap round.
 	return min(max(int64(at.Sub(time.Unix(0, 0))), math.MinInt64+1), math.MaxInt64-1), nil
+}
+
+// in places a time of day in a file. A tape that passes midnight must have it just once.
+func (t Time) in(in *input, zone *time.Location) (time.Time, error) {
+	if in.tape == nil {
+		return t.on(in.ticks.Day(), 0), nil
+	}
+	from, to := in.tape.Span()
+	if from == tape.NoClock {
+		return time.Time{}, message.Errorf(ErrRange, "time %q has no date, and %s is a pipe or has no times yet; give it in RFC 3339", t.text, in.name)
+	}
+	zone = cmp.Or(zone, in.tape.About().Zone, time.UTC)
+	first, last := time.Unix(0, from).In(zone), time.Unix(0, max(from, to)).In(zone)
+	if t.on(first, 0).Equal(t.on(last, 0)) {
+		return t.on(first, 0), nil
+	}
+	days := 0
+	if t.on(first, 0).Before(first) {
+		days++
+	}
+	if t.on(first, days).After(last) || !t.on(first, days+1).After(last) {
+		return time.Time{}, message.Errorf(ErrRange, "time %q is ambiguous, since %s runs from %s to %s; give it in RFC 3339",
+			t.text, in.name, first.Format(time.RFC3339), last.Format(time.RFC3339))
+	}
+	return t.on(first, days), nil
+}
+
+// on returns the time of day some days after a date, in the date's zone.
+func (t Time) on(date time.Time, days int) time.Time {
+	return time.Date(date.Year(), date.Month(), date.Day()+days, t.at.Hour(), t.at.Minute(), t.at.Second(), t.at.Nanosecond(), date.Location())
 }

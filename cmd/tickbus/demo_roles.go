@@ -92,24 +92,26 @@ func (o *demoOptions) publish(cmd *cobra.Command, files []string) (err error) {
 	if err != nil {
 		return err
 	}
-	pub, err := bus.Publisher(cmd.Context(), demoFeed, client.WithCodec(client.Market))
-	if err != nil {
-		return err
-	}
-	if err := pub.WaitSubscribers(cmd.Context(), 1); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), o.duration)
+	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
-	stats, err := market.Publish(ctx, pub)
-	switch {
-	case err == nil && stats.Messages == 0:
-		return errors.New("the file has no books or trades to show")
-	case errors.Is(err, context.DeadlineExceeded):
-		return nil
+	stats, err := market.Publish(ctx, func(codec client.Codec) (*client.Publisher, error) {
+		if codec != client.Market {
+			return nil, errNothingToShow
+		}
+		pub, err := bus.Publisher(ctx, demoFeed, client.WithCodec(codec))
+		if err == nil {
+			err = pub.WaitSubscribers(ctx, 1)
+			time.AfterFunc(o.duration, cancel)
+		}
+		return pub, err
+	})
+	if err == nil && stats.Messages == 0 {
+		return errNothingToShow
 	}
 	return err
 }
+
+var errNothingToShow = errors.New("the file has no books or trades to show")
 
 func (o *demoOptions) subscribe(cmd *cobra.Command) error {
 	bus, err := o.connect(cmd)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,38 +14,35 @@ import (
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/client/replay"
+	"github.com/tickbus/tickbus/client/tape"
 )
 
 type replayOptions struct {
 	publishing
-	replay.Options
+	files reading
 }
 
 func replayCommand(a *app) *cobra.Command {
-	o := &replayOptions{publishing{app: a}, replay.Options{Speed: 1}}
+	o := &replayOptions{publishing{app: a}, reading{app: a, Options: replay.Options{Speed: 1}}}
 	cmd := &cobra.Command{
 		Use:   "replay FILE... --feed FEED",
-		Short: "Publish tick files",
-		Long: `Publish tick files as books and trades, several files merged by time.
+		Short: "Publish tapes and tick files",
+		Long: `Publish tapes and tick files as if they were live, several merged by time.
 
-It reads Nasdaq TotalView-ITCH 5.0 and LOBSTER, plain or compressed with gzip or
-zstd, all told from the content. The FILE - is standard input.
-
-A time T is RFC 3339, or HH:MM[:SS[.f]] in the file's zone, which is New York's.`,
-		Example: `  tickbus replay 01302020.NASDAQ_ITCH50.gz --feed NASDAQ --speed max --hold
+` + filesHelp,
+		Example: `  tickbus replay lse.tape --feed LSE --speed 10 --max-idle 1s --topic 'B*'
+  tickbus replay 01302020.NASDAQ_ITCH50.gz --feed NASDAQ --speed max --hold
   tickbus replay GOOG_2012-06-21_message_10.csv --feed X --from 10:00 --to 10:05 --loop`,
 		Args: arguments("FILE..."),
 		RunE: o.run,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.feed, "feed", "", "the `FEED` to publish on (required)")
-	flags.Var((*speedValue)(&o.Speed), "speed", "a multiple of the file's own pace; max does not wait, and is lossless")
-	flags.Var((*durationValue)(&o.MaxIdle), "max-idle", "the longest wait between two ticks")
-	flags.Var((*timeValue)(&o.From), "from", "start at this time, with an image of each book")
-	flags.Var((*timeValue)(&o.To), "to", "stop just before this time")
-	flags.BoolVar(&o.Loop, "loop", false, "start again at the end")
-	flags.BoolVar(&o.Restamp, "restamp", false, "time messages as they are published, not as in the file")
-	addFileFlags(cmd, &o.Options.Options)
+	flags.Var((*speedValue)(&o.files.Speed), "speed", "a multiple of the file's own pace; max does not wait, and is lossless")
+	flags.Var((*durationValue)(&o.files.MaxIdle), "max-idle", "the longest wait between two ticks")
+	flags.BoolVar(&o.files.Loop, "loop", false, "start again at the end")
+	flags.BoolVar(&o.files.Restamp, "restamp", false, "time messages as they are published, not as in the file")
+	o.files.addFlags(cmd)
 	o.addFlags(cmd)
 	return cmd
 }
@@ -56,47 +52,55 @@ func (o *replayOptions) run(cmd *cobra.Command, paths []string) error {
 	if o.feed == "" {
 		return usagef("missing --feed, the feed to publish on")
 	}
-	o.lossless = o.lossless || math.IsInf(o.Speed, 1)
+	o.lossless = o.lossless || math.IsInf(o.files.Speed, 1)
 	if _, err := o.maxMessage(); err != nil {
 		return err
 	}
-	if slices.Contains(paths, "-") {
-		if o.Loop {
-			return usagef("--loop cannot read standard input again")
-		}
-		o.Stdin = stdin(ctx)
-	}
-	o.Warn = func(warning string) { o.log.Warn(warning) }
-	files, err := replay.Open(ctx, paths, o.Options)
-	if errors.Is(err, replay.ErrRange) {
-		return usageError{err}
-	}
+	files, err := o.files.open(ctx, paths)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = files.Close() }() // they were only read
+	defer func() { _ = files.Close() }() // an earlier error says more
 
 	bus, err := o.connect(cmd)
 	if err = cmp.Or(err, o.pin()); err != nil {
 		return err
 	}
-	pub, err := o.open(ctx, bus, client.Market)
-	if err != nil {
-		return err
-	}
+	var source client.Source
 	start := time.Now()
-	stats, err := files.Publish(ctx, pub)
-	took := time.Since(start)
-	o.log.Info(fmt.Sprintf("published %s on %s to feed %q in %s (%s a second)", plural(stats.Messages, "message"),
-		plural(stats.Topics, "topic"), o.feed, roughly(took), grouped(int64(float64(stats.Messages)/took.Seconds()))))
-	if err != nil && ctx.Err() == nil {
+	stats, err := files.Publish(ctx, func(codec client.Codec) (*client.Publisher, error) {
+		pub, err := o.open(ctx, bus, codec)
+		if err == nil && source == 0 {
+			source, start = pub.Source(), time.Now()
+			o.files.showProgress(files)
+		}
+		return pub, err
+	})
+	if o.files.finish(stats); source != 0 {
+		o.summarise(stats, time.Since(start))
+	}
+	if err != nil && ctx.Err() == nil && !errors.Is(err, tape.ErrDamaged) {
 		return err
 	}
-	if err == nil {
+	if ctx.Err() != nil {
+		err = nil
+	} else if o.hold && err != nil {
+		o.log.Warn(err.Error())
+	}
+	if ctx.Err() == nil {
 		o.holdOn(ctx)
 	}
-	o.warnIfUnread(bus, pub.Source())
-	return pub.Close()
+	o.warnIfUnread(bus, source)
+	return cmp.Or(err, files.Close())
+}
+
+func (o *replayOptions) summarise(stats replay.Stats, took time.Duration) {
+	text := fmt.Sprintf("published %s on %s to feed %q in %s (%s a second)", plural(stats.Messages, "message"),
+		plural(stats.Topics, "topic"), o.feed, roughly(took), grouped(int64(float64(stats.Messages)/took.Seconds())))
+	if !math.IsInf(o.files.Speed, 1) {
+		text += fmt.Sprintf("; pacing error p50 %s, p99 %s, worst %s", roughly(stats.LateP50), roughly(stats.LateP99), roughly(stats.LateMax))
+	}
+	o.log.Info(text)
 }
 
 func (o *replayOptions) warnIfUnread(bus *client.Bus, source client.Source) {

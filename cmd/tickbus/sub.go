@@ -7,6 +7,7 @@ import (
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/client/jsonform"
+	"github.com/tickbus/tickbus/client/replay"
 )
 
 type subOptions struct {
@@ -14,6 +15,7 @@ type subOptions struct {
 	json, exact, untilEnd bool
 	count                 int
 	conflate              time.Duration
+	past                  replay.CatchUpOptions
 }
 
 func subCommand(a *app) *cobra.Command {
@@ -37,6 +39,7 @@ With no PATTERN it prints the whole feed. The feed need not exist yet.
 	cmd.Flags().BoolVar(&o.untilEnd, "until-end", false, "exit once a live publisher has been seen, and all have ended")
 	cmd.Flags().Var(&intervalValue{&o.conflate, 0, 24 * time.Hour}, "conflate", "print each topic's state at most this often; events are all printed")
 	exactFlag(cmd, &o.exact)
+	o.addTapeFlags(cmd)
 	o.addFlags(cmd)
 	return cmd
 }
@@ -65,6 +68,9 @@ func (o *subOptions) run(cmd *cobra.Command, args []string) error {
 				_ = session.Close() // never fails
 			}
 		}
+	}
+	if o.startsInPast() {
+		return o.catchUp(cmd, bus, session, args, show)
 	}
 	topics := patterns(args[1:], o.exact)
 	if _, err := session.Subscribe(cmd.Context(), args[0], topics[0], show, client.Also(topics[1:]...), client.Conflate(o.conflate)); err != nil {

@@ -1,0 +1,222 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/client/tape"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/pattern"
+)
+
+// CatchUpOptions say where CatchUp starts. Only Tape is needed.
+type CatchUpOptions struct {
+	// Tape is the path of a recording of the feed.
+	Tape string
+	// Feed must be the tape's, if it is given.
+	Feed string
+	// Topics are patterns, which the tape's must cover. The default is the tape's.
+	Topics []string
+	// From is where to start, with a snapshot of each topic. The default is the tape's start.
+	From Time
+	// UntilEnd goes with a session made with client.UntilEnd, and also counts the
+	// publishers that ended before the tape had been read.
+	UntilEnd bool
+	// Warn is told of damage to the tape, which the handler sees as a gap.
+	Warn func(warning string)
+}
+
+// catchUp is the loop of CatchUp.
+type catchUp struct {
+	crossing
+	options CatchUpOptions
+	bus     *client.Bus
+	session *client.Session
+	reader  *tape.Reader
+	copy    client.Message
+
+	subscription *client.Subscription
+	idle         bool // the feed had no publisher then, and has had no message since
+	liveEnded    bool
+}
+
+const (
+	// tapeBatch is how many entries are read between looks at the live feed.
+	tapeBatch = 4096
+	// tapeRest is how long the live feed has between looks at a tape with nothing new.
+	tapeRest = 2 * time.Millisecond
+)
+
+// CatchUp takes the place of a session's Subscribe and Run. It gives handler a tape
+// that is being recorded, at full speed, and then the live feed, with no message
+// missed or repeated. It returns as Run does, and the subscription ends with it.
+//
+// Each source crosses over at a message that has been seen both live and on the
+// tape. So a quiet source's next message is as late as the recorder's flush. If
+// the recording has stopped short of the live feed, the handler gets a Gap,
+// snapshots and Synced there.
+func CatchUp(ctx context.Context, bus *client.Bus, session *client.Session, options CatchUpOptions, handler func(*client.Message)) error {
+	reader, err := tape.Open(options.Tape)
+	if err != nil {
+		return err
+	}
+	c := &catchUp{options: options, bus: bus, session: session, reader: reader}
+	defer c.close()
+	c.handler = func(m *client.Message) {
+		if ctx.Err() == nil {
+			if !c.done {
+				m = c.withPattern(m)
+			}
+			handler(m)
+		}
+	}
+	if err := c.start(); err != nil {
+		return err
+	}
+	for !c.done {
+		if err := c.step(ctx); err != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
+		if (c.liveEnded || c.idle && c.sawPublisher && options.UntilEnd && !c.sawLive) && c.settled() {
+			return ctx.Err()
+		}
+	}
+	if err := reader.Close(); err != nil {
+		return err
+	}
+	return session.Run(ctx)
+}
+
+// withPattern returns a copy, since a live message must not be changed.
+func (c *catchUp) withPattern(m *client.Message) *client.Message {
+	c.copy = *m
+	c.copy.Pattern = c.wanted[0].String()
+	if m.Topic != "" && len(c.wanted) > 1 {
+		c.copy.Pattern = c.wanted[c.wanted.Index(m.Topic)].String()
+	}
+	return &c.copy
+}
+
+func (c *catchUp) start() (err error) {
+	o, about := &c.options, c.reader.About()
+	if c.feed = about.Feed; c.feed == "" {
+		return message.Errorf(tape.ErrDamaged, "%s: the tape's start is damaged, so its feed and topics are not known", o.Tape)
+	}
+	if o.Feed != "" && o.Feed != c.feed {
+		return message.Errorf(message.ErrInvalid, "%s is a tape of feed %q, not of %q", o.Tape, c.feed, o.Feed)
+	}
+	recorded, err := pattern.ParseSet(orAll(about.Patterns))
+	if c.wanted = recorded; err == nil && len(o.Topics) > 0 {
+		c.wanted, err = pattern.ParseSet(o.Topics)
+	}
+	if err != nil {
+		return err
+	}
+	for _, p := range c.wanted {
+		if texts := recorded.Texts(); !slices.Contains(texts, "*") && !slices.Contains(texts, p.String()) && (p.Name() == "" || !recorded.Match(p.Name())) {
+			return message.Errorf(message.ErrInvalid, "%s records only %q, which may lack some of %q; ask for those patterns, or for names that they match", o.Tape, texts, p)
+		}
+	}
+	from, err := o.From.resolve([]*input{{name: o.Tape, tape: c.reader}}, nil, tape.NoClock)
+	if err != nil {
+		return err
+	}
+	return c.reader.StartAt(from)
+}
+
+// step reads the tape, and then lets the live feed get ahead of it again.
+func (c *catchUp) step(ctx context.Context) error {
+	atEnd, err := c.readTape(ctx)
+	if err == nil && atEnd && c.subscription == nil {
+		err = c.subscribe(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if atEnd {
+		err = c.rest(ctx)
+	}
+	if err == nil {
+		err = c.drain()
+	}
+	if err == nil && atEnd && c.synced && !c.reader.Recording() {
+		c.jump()
+	}
+	c.done = c.done || c.crossed && c.settled()
+	return err
+}
+
+func (c *catchUp) readTape(ctx context.Context) (atEnd bool, err error) {
+	for range tapeBatch {
+		e, err := c.reader.Next()
+		switch {
+		case err == nil:
+			c.fromTape(&e.Message)
+		case err == io.EOF:
+			return true, ctx.Err()
+		case !errors.Is(err, tape.ErrDamaged):
+			return false, err
+		case c.options.Warn != nil:
+			c.options.Warn(err.Error())
+		}
+	}
+	return false, ctx.Err()
+}
+
+func (c *catchUp) subscribe(ctx context.Context) (err error) {
+	topics := c.wanted.Texts()
+	if c.subscription, err = c.session.Subscribe(ctx, c.feed, topics[0], c.fromLive, client.Also(topics[1:]...)); err != nil {
+		return err
+	}
+	// Snapshots do not tell of events, so the seqs say how much came before the join.
+	status, err := c.bus.Status(ctx, c.feed)
+	if err != nil {
+		return fmt.Errorf("feed %q: %w", c.feed, err)
+	}
+	c.idle = true
+	for _, feed := range status.Feeds {
+		for _, pub := range feed.Publishers {
+			src := c.source(pub.Source)
+			src.published, src.live, c.idle = pub.Seq, true, false
+		}
+	}
+	return nil
+}
+
+func (c *catchUp) rest(ctx context.Context) error {
+	brief, cancel := context.WithTimeout(ctx, tapeRest)
+	defer cancel()
+	err := c.session.Run(brief)
+	if c.liveEnded = err == nil; c.liveEnded {
+		<-brief.Done()
+	}
+	if err == brief.Err() || err == nil {
+		return ctx.Err()
+	}
+	return err
+}
+
+func (c *catchUp) drain() error {
+	for range 64 {
+		work, err := c.session.Poll()
+		if c.liveEnded = err == io.EOF; c.liveEnded {
+			break
+		}
+		if err != nil || work == 0 {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *catchUp) close() {
+	if _ = c.reader.Close(); c.subscription != nil { // the tape was only read
+		_ = c.subscription.Close() // never fails
+	}
+}

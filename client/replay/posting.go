@@ -1,0 +1,151 @@
+package replay
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/client/internal/states"
+	"github.com/tickbus/tickbus/client/tape"
+)
+
+// posting is a symbol on one of the player's publishers, and how it stands there.
+type posting struct {
+	*client.Topic
+	source client.Source // on the tape
+	held   bool          // the source has state here, and has not ended it
+	imaged bool
+	status client.Status
+	reason client.Reason
+	// early means that the status was set with an image, ahead of its own message.
+	early bool
+}
+
+func (t *posting) has(e *tape.Entry) bool { return t.status == e.Status && t.reason == e.Reason }
+func (t *posting) over() bool             { return states.Over(t.status, t.reason) }
+
+// place returns the index of the posting for an entry, or -1 if the entry says nothing new.
+func place(e *tape.Entry, sym *symbol) int {
+	i := slices.IndexFunc(sym.postings, func(t posting) bool { return t.source == e.Source && t.Topic != nil })
+	if i >= 0 {
+		return i
+	}
+	if e.Kind == client.StatusChange && states.Over(e.Status, e.Reason) &&
+		(e.Status == client.Stale || len(sym.postings) > 0 && sym.postings[0].held) {
+		return -1
+	}
+	i = slices.IndexFunc(sym.postings, func(t posting) bool {
+		if e.Kind == client.Event {
+			return !t.imaged || t.status == client.Live // a live event must not look stale
+		}
+		return !t.held
+	})
+	if i < 0 {
+		i, sym.postings = len(sym.postings), append(sym.postings, posting{})
+	}
+	return i
+}
+
+// post publishes anything that has a topic.
+func (p *player) post(e *tape.Entry, sym *symbol) error {
+	i := place(e, sym)
+	if i < 0 {
+		return nil
+	}
+	t := &sym.postings[i]
+	pub, err := p.publisher(i)
+	if err == nil && t.Topic == nil {
+		t.Topic, err = pub.Topic(sym.name)
+	}
+	if err != nil {
+		return err
+	}
+	if e.Kind == client.StatusChange && t.source == e.Source && t.has(e) && (t.early || t.over()) {
+		t.early = false
+		return nil
+	}
+	if e.Kind == client.StatusChange && e.Status == client.Stale && e.Reason == client.Ended {
+		p.ended = append(p.ended, t.Topic)
+		p.mark(t, e.Status, e.Reason)
+		return nil
+	}
+	if err := cmp.Or(p.sayEnded(), p.await(e), p.takeOver(t, e)); err != nil {
+		return err
+	}
+	switch t.early = false; {
+	case e.Kind == client.StatusChange:
+		return p.setStatus(t, e.Status, e.Reason)
+	case e.Kind == client.Image:
+		return p.postImage(pub, t, e)
+	case e.Status == client.Live && t.over() && !t.imaged && e.Kind == client.Event && t.status == client.Stale:
+		err = p.setStatus(t, client.Live, 0)
+	case e.Kind == client.Event:
+	case e.Status == client.NoImage && !t.imaged && t.status != client.Stale:
+		p.mark(t, client.NoImage, 0) // as the bus will
+	case e.Status != client.Live && !t.has(e):
+		err = p.setStatus(t, e.Status, e.Reason)
+	}
+	if err != nil {
+		return err
+	}
+	if e.Kind == client.Delta {
+		p.hold(t, !t.over())
+	}
+	return t.Publish(e.Kind, e.Time, e.Data)
+}
+
+// takeOver keeps one source's deltas and status from applying to another's image.
+func (p *player) takeOver(t *posting, e *tape.Entry) error {
+	if t.source == e.Source || e.Kind == client.Event && (t.held || t.imaged) {
+		return nil
+	}
+	if t.source = e.Source; t.imaged && e.Kind != client.Image && e.Status != client.Deleted {
+		return p.setStatus(t, client.NoImage, 0)
+	}
+	return nil
+}
+
+func (p *player) postImage(pub *client.Publisher, t *posting, e *tape.Entry) error {
+	t.imaged = true
+	p.mark(t, client.Live, 0)
+	if p.hold(t, true); e.Status == client.Live {
+		return t.Publish(e.Kind, e.Time, e.Data)
+	}
+	// An image makes its topic live, so the status must become visible with it.
+	err := cmp.Or(p.flush(), pub.Begin())
+	if err == nil {
+		err = t.Publish(e.Kind, e.Time, e.Data)
+	}
+	if t.early = true; err == nil {
+		err = p.setStatus(t, e.Status, e.Reason)
+	}
+	return cmp.Or(err, pub.Flush())
+}
+
+// setStatus falls back on stale for what a publisher cannot say.
+func (p *player) setStatus(t *posting, status client.Status, reason client.Reason) error {
+	p.mark(t, status, reason)
+	err := t.SetStatus(status, reason)
+	if errors.Is(err, client.ErrInvalid) {
+		err = t.SetStatus(client.Stale, client.Disconnected)
+	}
+	return err
+}
+
+func (p *player) mark(t *posting, status client.Status, reason client.Reason) {
+	t.status, t.reason = status, reason
+	t.imaged = t.imaged && status != client.NoImage && status != client.Deleted && status != client.Pending
+	if t.over() {
+		p.hold(t, false)
+	}
+}
+
+func (p *player) hold(t *posting, held bool) {
+	if t.held != held && held {
+		p.held++
+	} else if t.held != held {
+		p.held--
+	}
+	t.held = held
+}

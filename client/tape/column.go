@@ -1,0 +1,132 @@
+package tape
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// A block's messages are taken apart into columns of like values, which compress
+// to a fraction of what rows do.
+const (
+	slotColumn  = iota // a byte a message: its shape
+	tableColumn        // shapes, sources and names, each where it is first used
+	topicColumn
+	seqColumn
+	timeColumn
+	clockColumn
+	priceColumn
+	sizeColumn
+	countColumn // orders, trade ids, lengths and lost messages
+	dataColumn
+	columns
+)
+
+// shape is what many messages have in common. A block has a table of them.
+type shape struct {
+	kind   message.Kind
+	codec  message.Codec
+	status message.Status
+	reason message.Reason
+	flags  uint32
+	source message.Source
+	// These are of a packed body.
+	head   uint64 // its first eight bytes
+	levels uint32
+	tail   uint32 // the last four bytes of its first wide level
+}
+
+// A shape's flags.
+const (
+	isSnapshot = 1 << iota
+	isSent
+	nextSeq // the seq is one more than the source's last
+	hasSeq
+	hasTime
+	hasClock
+	hasLost
+	isPacked
+)
+
+// newShape, in the slot column, says that the table column has a slot and a shape for it.
+const newShape = 255
+
+// ticks reports whether such a message's time moves the clock.
+func (s *shape) ticks() bool { return s.kind.HasData() && s.flags&(isSnapshot|isSent) == 0 }
+
+func appendUvarint(dst []byte, n uint64) []byte {
+	if n < 0x80 {
+		return append(dst, byte(n))
+	}
+	return binary.AppendUvarint(dst, n)
+}
+
+func zigzag(n int64) uint64   { return uint64(n<<1) ^ uint64(n>>63) }
+func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
+
+// appendScaled writes n as a multiple of a unit, which shrinks to the greatest
+// common divisor of all that it has measured. So it finds a price's tick, a
+// size's lot and a clock's resolution.
+func appendScaled(dst []byte, unit *int64, n int64) []byte {
+	switch u := *unit; {
+	case n == math.MinInt64:
+		*unit = 1
+	case u == 1 || n == 0:
+		return appendUvarint(dst, zigzag(n)+1)
+	case u != 0 && n%u == 0:
+		return appendUvarint(dst, zigzag(n/u)+1)
+	default:
+		for rest := max(n, -n); rest != 0; {
+			u, rest = rest, u%rest
+		}
+		*unit = u
+	}
+	return appendUvarint(appendUvarint(append(dst, 0), uint64(*unit)), zigzag(n / *unit))
+}
+
+// cursor reads a column. Past the end it gives zeros, and leaves at beyond the end.
+type cursor struct {
+	data []byte
+	at   int
+}
+
+func (c *cursor) overrun() bool { return c.at > len(c.data) }
+
+func (c *cursor) uvarint() (n uint64) {
+	for shift := 0; c.at < len(c.data); shift += 7 {
+		b := c.data[c.at]
+		c.at++
+		if n |= uint64(b&0x7f) << (shift & 63); b < 0x80 {
+			return n
+		}
+	}
+	c.at = len(c.data) + 1
+	return 0
+}
+
+func (c *cursor) scaled(unit *int64) int64 {
+	n := c.uvarint() - 1
+	if n == math.MaxUint64 {
+		*unit = int64(c.uvarint())
+		n = c.uvarint()
+	}
+	return unzigzag(n) * *unit
+}
+
+func (c *cursor) bytes(size uint64) []byte {
+	if c.overrun() || size > uint64(len(c.data)-c.at) {
+		c.at = len(c.data) + 1
+		return nil
+	}
+	start := c.at
+	c.at += int(size)
+	return c.data[start:c.at:c.at]
+}
+
+// text reads a length and that many bytes.
+func (c *cursor) text() []byte { return c.bytes(c.uvarint()) }
+
+func appendText(dst []byte, text string) []byte {
+	return append(appendUvarint(dst, uint64(len(text))), text...)
+}

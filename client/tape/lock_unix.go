@@ -1,0 +1,29 @@
+//go:build unix
+
+package tape
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// lock marks a file as being written until it is closed or its process dies.
+// Where the file system has no locks, readers take the file for a cut one.
+func lock(file *os.File) { _ = flock(file, unix.LOCK_EX) }
+
+func isLocked(file *os.File) bool {
+	err := flock(file, unix.LOCK_SH|unix.LOCK_NB)
+	if err == nil {
+		_ = flock(file, unix.LOCK_UN) // closing the file does it too
+	}
+	return err == unix.EWOULDBLOCK
+}
+
+func flock(file *os.File, how int) error {
+	for {
+		if err := unix.Flock(int(file.Fd()), how); err != unix.EINTR {
+			return err
+		}
+	}
+}

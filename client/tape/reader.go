@@ -1,0 +1,273 @@
+package tape
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// Reader gives the messages of a tape, in the order in which they were written.
+type Reader struct {
+	decoder decoder
+	entry   Entry
+	queue   []Entry // made by the Reader, and due before the block's
+	topics  topics
+	seek    *seek
+	zstd    *zstd.Decoder
+	body    []byte
+	about   About
+
+	folder  string
+	numbers []int // of the folder's files; the first is being read
+	file    *file
+	block   header
+	passed  int64 // bytes of earlier files
+	total   int64
+
+	ordinal uint64 // of the next message
+	clock   int64
+	source  message.Source // the latest, which a gap is put down to
+	codec   message.Codec
+	placed  bool // ordinal is known
+	// healing means that the caller lacks state, and gets the next images.
+	healing, healed bool
+	damaged         bool    // since the last sound block
+	errs            []error // found early, and still to be reported
+	err             error   // it is final
+	recording       bool
+	started         bool
+}
+
+// Open opens a tape: a file, the folder of a tape that rolls, or one of that folder's files.
+func Open(path string) (*Reader, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	r := new(Reader)
+	if !info.IsDir() {
+		if r.file, err = openFile(path); err != nil {
+			return nil, err
+		}
+		r.total = info.Size()
+		return r.start()
+	}
+	r.folder = path
+	if found, err := r.openAfter(0); err != nil {
+		return nil, err
+	} else if !found {
+		return nil, message.Errorf(ErrFormat, "%s: the folder has no tape, whose files have names such as %s", path, fileName("", 1))
+	}
+	r.total = r.sizeOf(r.numbers)
+	return r.start()
+}
+
+// NewReader reads a tape's file from a stream, which it does not close. The name
+// is for errors. Seeking then reads all that comes before the time.
+func NewReader(stream io.Reader, name string) (*Reader, error) {
+	return (&Reader{file: &file{name: name, stream: stream}}).start()
+}
+
+func (r *Reader) start() (*Reader, error) {
+	head, err := r.file.read(0, preambleBytes+len(marker))
+	if err == nil && !Is(head) && r.folder == "" {
+		err = message.Errorf(ErrFormat, "%s: the file is not a tape", r.file.name)
+	}
+	if err == nil {
+		r.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(maxBlockBytes))
+	}
+	if r.decoder.names, r.clock = &r.topics, NoClock; err == nil {
+		if err = r.nextBlock(); errors.Is(err, ErrDamaged) {
+			r.errs, err = append(r.errs, err), nil
+		}
+	}
+	if err != nil && err != io.EOF {
+		_ = r.Close() // err says more
+		return nil, err
+	}
+	if first, _ := r.span(false); r.clock == NoClock {
+		r.clock = first
+	}
+	return r, nil
+}
+
+// About returns what the tape says of itself, which is nothing if its first block is damaged.
+func (r *Reader) About() About { return r.about }
+
+// Next returns the next entry, which with its Data is good until the next call.
+// At the end it returns io.EOF; see Recording.
+//
+// An error that wraps ErrDamaged names a cause and a place, and Next may be called
+// again for the whole blocks after it. If messages were lost, those start with the
+// status NoImage for each topic that has state, and a Gap that counts them. A topic
+// stays NoImage until its next image, or the tape's next images, which come as
+// snapshots and are followed by Synced. Any other error is final.
+func (r *Reader) Next() (*Entry, error) {
+	r.started = true
+	if r.seek != nil {
+		return r.nextSeeking()
+	}
+	return r.next()
+}
+
+func (r *Reader) next() (*Entry, error) {
+	for len(r.queue) == 0 && r.decoder.left == 0 {
+		if len(r.errs) > 0 {
+			err := r.errs[0]
+			r.errs = r.errs[1:]
+			return nil, err
+		}
+		if err := r.nextBlock(); err != nil {
+			return nil, err
+		}
+	}
+	if len(r.queue) > 0 {
+		r.entry, r.queue = r.queue[0], r.queue[1:]
+		return &r.entry, nil
+	}
+	e := &r.entry
+	t, err := r.decoder.next(e)
+	if err != nil {
+		return nil, r.refuseBlock(err)
+	}
+	if r.block.kind == messagesBlock {
+		r.ordinal++
+	}
+	if e.Source != 0 {
+		r.source, r.codec = e.Source, e.Codec
+	}
+	r.clock = max(r.clock, e.Clock)
+	e.Clock = r.clock
+	r.topics.pass(t, &e.Message)
+	return e, nil
+}
+
+func (r *Reader) refuseBlock(cause error) error {
+	r.decoder.left, r.damaged, r.healed = 0, true, false
+	return r.file.damage(r.block.offset, "the block that starts here cannot be read: %v", cause)
+}
+
+func (r *Reader) blank(kind message.Kind) Entry {
+	feed := r.decoder.feed
+	if feed == "" {
+		feed = r.about.Feed
+	}
+	return Entry{Message: message.Message{Feed: feed, Kind: kind}, Clock: r.clock, TopicIndex: -1}
+}
+
+// nextBlock takes one step: it may leave messages in the decoder or the queue.
+func (r *Reader) nextBlock() error {
+	if r.healed && r.block.flags&lastImages != 0 {
+		r.healing, r.healed, r.queue = false, false, append(r.queue, r.blank(message.Synced))
+		return nil
+	}
+	if r.recording = false; r.err != nil {
+		return r.err
+	}
+	if r.file.ended {
+		return r.nextFile()
+	}
+	h, stored, err := r.file.next()
+	switch {
+	case err == errNotYet:
+		r.recording = true
+		return io.EOF
+	case errors.Is(err, ErrDamaged):
+		r.damaged, r.healed = true, false
+		return err
+	case err != nil:
+		r.err = err
+		return err
+	}
+	r.block = h
+	if h.kind == aboutBlock && !r.placed || h.kind == messagesBlock || h.kind == imagesBlock && (r.healing || !r.placed || h.ordinal != r.ordinal) {
+		if err := r.load(stored); err != nil {
+			return r.refuseBlock(err)
+		}
+	}
+	err = r.place()
+	if h.kind == imagesBlock && h.flags&firstImages != 0 {
+		r.healed = r.healing
+	}
+	return err
+}
+
+func (r *Reader) decompress(h *header, stored []byte) ([]byte, error) {
+	// The slack lets the decoder copy in words.
+	body, err := r.zstd.DecodeAll(stored, slices.Grow(r.body[:0], int(h.size)+64))
+	if err != nil || len(body) != int(h.size) {
+		return nil, errMalformed
+	}
+	r.body = body
+	return body, nil
+}
+
+func (r *Reader) load(stored []byte) error {
+	body, err := r.decompress(&r.block, stored)
+	if err != nil {
+		return err
+	}
+	if r.block.kind == aboutBlock {
+		r.about, err = decodeAbout(body)
+		return err
+	}
+	return r.decoder.start(&r.block, body)
+}
+
+// place checks that the block follows on from the last, and owns up to any loss.
+func (r *Reader) place() (err error) {
+	h, explained := &r.block, r.damaged
+	if !r.placed && h.kind != messagesBlock && h.ordinal > 0 {
+		r.ordinal, r.healing, r.topics.partial = h.ordinal, true, true
+	}
+	if r.placed, r.damaged = true, false; h.ordinal == r.ordinal {
+		return nil
+	}
+	gap := r.blank(message.Gap)
+	r.queue, r.healing, r.healed = r.topics.spoil(r.queue, gap), true, false
+	if h.ordinal > r.ordinal {
+		gap.Source, gap.Codec, gap.Lost = r.source, r.codec, h.ordinal-r.ordinal
+		r.queue = append(r.queue, gap)
+	}
+	switch {
+	case h.ordinal < r.ordinal:
+		err = r.file.damage(h.offset, "the block does not follow the one before, so it is of another tape")
+	case !explained:
+		err = r.file.damage(h.offset, "%d messages before this place are missing, with the files that held them", gap.Lost)
+	}
+	r.ordinal = h.ordinal
+	return err
+}
+
+// Recording reports, after io.EOF, whether the tape's writer still has it open.
+// If so, a later call of Next gives what has been flushed since.
+func (r *Reader) Recording() bool { return r.recording }
+
+// Progress returns the bytes passed, and the tape's size, which is 0 for a stream.
+func (r *Reader) Progress() (bytes, total int64) {
+	if bytes = r.passed + r.file.offset; r.total > 0 {
+		total = max(bytes, r.total)
+	}
+	return bytes, total
+}
+
+// Close releases the Reader, and closes the file that it has open.
+func (r *Reader) Close() error {
+	if r.err == fs.ErrClosed {
+		return nil
+	}
+	if r.zstd != nil {
+		r.zstd.Close()
+	}
+	if r.seek != nil {
+		r.seek.stop()
+	}
+	r.err, r.seek, r.queue, r.errs, r.healed, r.decoder.left = fs.ErrClosed, nil, nil, nil, false, 0
+	return r.file.close()
+}

@@ -1,0 +1,214 @@
+package tape
+
+import (
+	"errors"
+	"io"
+	"iter"
+	"slices"
+	"sort"
+
+	"github.com/tickbus/tickbus/client/internal/states"
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// seek is a Reader on its way to a time: it gathers state, and then hands it over.
+type seek struct {
+	target  int64
+	states  states.Table
+	skipped bool
+	clock   int64 // of the last entry skipped
+
+	pull  func() ([]message.Message, bool)
+	stop  func()
+	group []message.Message
+	first *Entry // at or after the target, if there is one
+	entry Entry
+}
+
+// StartAt makes Next start with a snapshot of each topic as it stood just before a
+// time, then Synced, and then the first entry whose Clock is not before that time.
+// If nothing is before the time, it changes nothing. Call it once, before Next.
+func (r *Reader) StartAt(clock int64) error {
+	if r.started {
+		return message.Errorf(message.ErrInvalid, "%s: StartAt comes once, and before Next", r.file.name)
+	}
+	r.started, r.seek = true, &seek{target: clock, stop: func() {}}
+	if r.file.disk == nil || r.err != nil || r.clock >= clock || len(r.errs) > 0 {
+		return nil
+	}
+	if r.folder != "" {
+		// A file whose start cannot be read counts as too late, which is only slower.
+		i := sort.Search(len(r.numbers)-1, func(i int) bool { return !r.startsBefore(r.numbers[i+1], clock) })
+		if first, passed := r.file, r.numbers[:i]; i > 0 {
+			if found, err := r.openAfter(r.numbers[i-1]); err != nil || !found {
+				return err
+			}
+			r.passed, r.placed = r.sizeOf(passed), false
+			if err := first.close(); err != nil {
+				return err
+			}
+		}
+	}
+	if offset := r.imagesBefore(clock); offset > 0 {
+		r.file.offset, r.placed = offset, false
+	}
+	return nil
+}
+
+func (r *Reader) startsBefore(number int, clock int64) bool {
+	f, err := openFile(fileName(r.folder, number))
+	if err != nil {
+		return false
+	}
+	defer func() { _ = f.close() }() // it was only read
+	h, ok := f.headerAt(preambleBytes)
+	return ok && h.clock < clock
+}
+
+// imagesBefore returns the offset of the file's last images before a time, or 0.
+func (r *Reader) imagesBefore(clock int64) (offset int64) {
+	index, ok := r.readIndex()
+	for ; len(index) >= indexEntryBytes && int64(le.Uint64(index)) < clock; index = index[indexEntryBytes:] {
+		offset = int64(le.Uint64(index[8:]))
+	}
+	if h, found := r.file.headerAt(offset); ok && (offset == 0 || found && h.flags&firstImages != 0 && h.clock < clock) {
+		return offset
+	}
+	offset = 0
+	for h := range r.file.headers() {
+		if h.clock >= clock {
+			break
+		}
+		if h.kind == imagesBlock && h.flags&firstImages != 0 {
+			offset = h.offset
+		}
+	}
+	return offset
+}
+
+func (r *Reader) readIndex() ([]byte, bool) {
+	end, ok := r.file.endHeader()
+	if !ok || end.size == 0 {
+		return nil, false
+	}
+	h, ok := r.file.headerAt(end.offset - int64(end.size))
+	if !ok || h.kind != indexBlock {
+		return nil, false
+	}
+	stored, err := r.file.read(h.offset+headerBytes, int(h.stored))
+	if err != nil || checksum(stored) != h.bodyCRC {
+		return nil, false
+	}
+	kept := r.body // the decoder may be using it
+	r.body = nil
+	index, err := r.decompress(&h, stored)
+	r.body = kept
+	return index, err == nil
+}
+
+func (f *file) endHeader() (header, bool) {
+	h, ok := f.headerAt(f.size() - headerBytes)
+	return h, ok && h.kind == endBlock
+}
+
+// headers hops through a file's blocks, as far as any damage.
+func (f *file) headers() iter.Seq[header] {
+	return func(yield func(header) bool) {
+		for h, ok := f.headerAt(preambleBytes); ok && yield(h); {
+			h, ok = f.headerAt(h.end())
+		}
+	}
+}
+
+// Span returns the tape's first and last clocks, without reading its messages.
+// Call it before StartAt and Next. For a tape with no end, last is where its last
+// block starts. For a stream, or a tape with no time, both are NoClock.
+func (r *Reader) Span() (first, last int64) { return r.span(true) }
+
+func (r *Reader) span(both bool) (first, last int64) {
+	if r.file.disk == nil {
+		return NoClock, NoClock
+	}
+	first, last = NoClock, NoClock
+	r.eachFile(slices.All(r.numbers), func(f *file) bool {
+		for h := range f.headers() {
+			if first = h.clock; first != NoClock {
+				break
+			}
+		}
+		return first == NoClock
+	})
+	if both {
+		r.eachFile(slices.Backward(r.numbers), func(f *file) bool {
+			h, ok := f.endHeader()
+			if !ok {
+				h.clock = NoClock
+				for h = range f.headers() {
+				}
+			}
+			last = h.clock
+			return last == NoClock
+		})
+	}
+	return first, last
+}
+
+// eachFile visits the files that can be opened, until visit returns false.
+func (r *Reader) eachFile(numbers iter.Seq2[int, int], visit func(*file) bool) {
+	if r.folder == "" {
+		visit(r.file)
+	}
+	for _, number := range numbers {
+		if f, err := openFile(fileName(r.folder, number)); err == nil {
+			more := visit(f)
+			if _ = f.close(); !more { // it was only read
+				return
+			}
+		}
+	}
+}
+
+func (r *Reader) nextSeeking() (*Entry, error) {
+	s := r.seek
+	for s.pull == nil {
+		e, err := r.next()
+		switch {
+		case err != nil && !errors.Is(err, io.EOF):
+			return nil, err
+		case err == nil && e.Clock < s.target:
+			if s.skipped, s.clock = true, e.Clock; e.Topic != "" {
+				s.states.Take(s.states.Topic(e.Topic), &e.Message)
+			}
+		case !s.skipped:
+			r.seek = nil
+			return e, err
+		default:
+			s.first = e
+			s.pull, s.stop = iter.Pull(s.states.All())
+			r.topics.forget()
+		}
+	}
+	if len(s.group) == 0 {
+		s.group, _ = s.pull()
+	}
+	s.entry = r.blank(message.Synced)
+	if s.entry.Clock = s.clock; len(s.group) == 0 {
+		if r.seek = nil; s.first != nil {
+			r.retake(*s.first)
+		}
+		return &s.entry, nil
+	}
+	t, feed := r.topics.byName[s.group[0].Topic], s.entry.Feed
+	s.entry.Message, s.group = s.group[0], s.group[1:]
+	s.entry.Feed, s.entry.TopicIndex = feed, t.index
+	r.topics.pass(t, &s.entry.Message)
+	return &s.entry, nil
+}
+
+// retake makes an entry the next, as it stands now that the snapshots have been given.
+func (r *Reader) retake(e Entry) {
+	if e.TopicIndex >= 0 {
+		r.topics.pass(r.topics.all[e.TopicIndex], &e.Message)
+	}
+	r.queue = slices.Insert(r.queue, 0, e)
+}

@@ -1,0 +1,256 @@
+package tape
+
+import (
+	"cmp"
+	"io/fs"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/tickbus/tickbus/client/internal/states"
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// Writer writes a new tape. To record a feed, call Write from a subscription's handler.
+type Writer struct {
+	options    Options
+	stop, done chan struct{} // to and from the goroutine that flushes
+
+	mu       sync.Mutex
+	store    *store
+	encoder  encoder
+	states   states.Table
+	messages uint64
+	err      error // it is final
+
+	blockBytes  int
+	rollAt      int64 // clocks
+	imagesAt    int64
+	imageBytes  int // of the last images, before compression
+	sinceBytes  int // of the messages since
+	sinceBlocks int
+	sealed      bool // a block has been closed since the last message
+}
+
+// Stats count what a Writer has written, deleted files included.
+type Stats struct {
+	Messages, Bytes int64
+	Files           int
+}
+
+const (
+	// By default images come after this many bytes or blocks of messages, and
+	// imageShare times their own size.
+	imagesAfterBytes  = 4 << 20
+	imagesAfterBlocks = 60
+	imageShare        = 8
+)
+
+// Create starts a tape at a path where there is nothing, or only an empty folder.
+// It never overwrites: otherwise the error is fs.ErrExist.
+func Create(path string, options Options) (*Writer, error) {
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	w := &Writer{options: options, blockBytes: blockBytes, rollAt: NoClock, imagesAt: NoClock}
+	w.stop, w.done = make(chan struct{}), make(chan struct{})
+	if options.RollSize > 0 {
+		w.blockBytes = int(min(blockBytes, max(options.RollSize/4, 256)))
+	}
+	var err error
+	if w.store, err = createStore(path, &w.options); err != nil {
+		return nil, err
+	}
+	w.encoder.clock = NoClock
+	w.encoder.reset(options.Feed)
+	go w.flushOnTime(cmp.Or(options.FlushEvery, time.Second))
+	return w, nil
+}
+
+// Write adds a client.Message, whose Feed is taken to be the tape's. A bad message
+// is refused. Any other error, such as a full disk, ends the tape after its last
+// whole block, and every later call returns it.
+func (w *Writer) Write(m *message.Message) error {
+	if m.Kind.HasData() && !m.Snapshot && !m.Sent {
+		return w.WriteAt(m, m.Time)
+	}
+	return w.WriteAt(m, NoClock)
+}
+
+// WriteAt is Write with the time to pace and seek by given apart from the
+// message's own: when it was received, say. See Entry.Clock.
+func (w *Writer) WriteAt(m *message.Message, clock int64) error {
+	if m.Kind == 0 || m.Topic == "" && needsTopic(m.Kind) || len(m.Data) > maxMessageBytes {
+		return message.Errorf(message.ErrInvalid, "a tape cannot hold a message of kind %q on topic %q with %s of data: it needs a kind, a topic, and at most %s",
+			m.Kind, m.Topic, message.Bytes(len(m.Data)), message.Bytes(maxMessageBytes))
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	e := &w.encoder
+	if clock = max(clock, e.clock); w.sealed || clock >= min(w.rollAt, w.imagesAt) {
+		w.attend(clock)
+	}
+	if w.err != nil {
+		return w.err
+	}
+	var mark *uint64
+	if m.Topic != "" {
+		topic := w.states.Topic(m.Topic)
+		if mark = &topic.Mark; *mark == 0 {
+			if err := message.CheckName("topic", m.Topic); err != nil {
+				return err
+			}
+		}
+		w.states.Take(topic, m)
+	}
+	e.add(m, mark, clock)
+	// Small messages are measured in batches.
+	if (e.count%8 == 0 || len(m.Data) > 256) && e.size() >= w.blockBytes {
+		w.seal()
+	}
+	return w.err
+}
+
+// attend rolls or writes images, if either is due before a message at clock.
+func (w *Writer) attend(clock int64) {
+	o := &w.options
+	started := w.encoder.clock != NoClock
+	byVolume := o.ImageEvery == 0 && w.sinceBytes >= imageShare*w.imageBytes &&
+		(w.sinceBytes >= imagesAfterBytes || w.sinceBlocks >= imagesAfterBlocks)
+	switch {
+	case w.err != nil:
+	case started && clock >= w.rollAt && o.RollEvery > 0 || w.store.full():
+		if w.seal(); w.err == nil {
+			w.fail(w.store.roll(w.messages, w.encoder.clock))
+		}
+		w.writeImages()
+	case started && clock >= w.imagesAt && o.ImageEvery > 0 || byVolume:
+		w.seal()
+		w.writeImages()
+	}
+	if w.sealed = false; clock != NoClock {
+		w.rollAt, w.imagesAt = w.nextMultiple(clock, o.RollEvery), w.nextMultiple(clock, o.ImageEvery)
+	}
+}
+
+func (w *Writer) nextMultiple(clock int64, every time.Duration) int64 {
+	if every == 0 {
+		return math.MaxInt64
+	}
+	_, east := time.Unix(0, clock).In(cmp.Or(w.options.Zone, time.UTC)).Zone()
+	past := (clock + int64(east)*1e9) % int64(every)
+	if past < 0 {
+		past += int64(every)
+	}
+	if next := clock + (int64(every) - past); next > clock {
+		return next
+	}
+	return math.MaxInt64
+}
+
+// seal writes the open block of messages, if there is one.
+func (w *Writer) seal() {
+	if count := w.encoder.count; count > 0 {
+		w.sinceBytes, w.sinceBlocks, w.sealed = w.sinceBytes+w.encoder.size(), w.sinceBlocks+1, true
+		if w.writeBlock(messagesBlock, 0); w.err == nil {
+			w.messages += uint64(count)
+		}
+	}
+}
+
+// writeImages never splits a topic's state, so each block is of use without the others.
+func (w *Writer) writeImages() {
+	e, flags := &w.encoder, uint8(firstImages)
+	w.imageBytes, w.sinceBytes, w.sinceBlocks = 0, 0, 0
+	for group := range w.states.All() {
+		if e.size() >= blockBytes {
+			w.imageBytes += e.size()
+			w.writeBlock(imagesBlock, flags)
+			flags = 0
+		}
+		mark := &w.states.Topic(group[0].Topic).Mark
+		for i := range group {
+			e.add(&group[i], mark, e.clock)
+		}
+	}
+	w.imageBytes += e.size()
+	w.writeBlock(imagesBlock, flags|lastImages)
+}
+
+func (w *Writer) writeBlock(kind blockKind, flags uint8) {
+	if e := &w.encoder; w.err == nil {
+		w.fail(w.store.writeColumns(header{kind: kind, flags: flags, count: e.count, ordinal: w.messages, clock: e.start}, &e.columns))
+	}
+	w.encoder.reset(w.options.Feed)
+}
+
+// fail ends the tape, unless err is nil.
+func (w *Writer) fail(err error) {
+	if err == nil || w.err != nil {
+		return
+	}
+	_ = w.store.end(w.messages, w.encoder.start, 0) // if even this has no room, the tape reads as cut
+	if w.err = explainWrite(err, w.messages); w.options.OnError != nil {
+		w.options.OnError(w.err)
+	}
+}
+
+// Flush hands all that has been written to the operating system, where readers
+// see it and it outlives the process.
+func (w *Writer) Flush() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.seal()
+	return w.err
+}
+
+func (w *Writer) flushOnTime(every time.Duration) {
+	defer close(w.done)
+	if every < 0 {
+		return
+	}
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-w.stop:
+			return
+		case <-ticker.C:
+		}
+		w.mu.Lock()
+		if w.seal(); w.err == nil {
+			w.fail(w.store.upkeep())
+		}
+		w.mu.Unlock()
+	}
+}
+
+// Stats returns the counts so far. They leave out what has not been flushed.
+func (w *Writer) Stats() Stats {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return Stats{Messages: int64(w.messages), Bytes: w.store.written, Files: w.store.number}
+}
+
+// Close ends the tape, and returns once it is on the disk.
+func (w *Writer) Close() (err error) {
+	w.mu.Lock()
+	if w.seal(); w.err == nil {
+		w.fail(w.store.end(w.messages, w.encoder.clock, 0))
+	}
+	if w.err != fs.ErrClosed {
+		close(w.stop)
+		err, w.err = cmp.Or(w.err, w.store.close()), fs.ErrClosed
+	}
+	w.mu.Unlock()
+	<-w.done
+	return err
+}
+
+// Discard closes the Writer and deletes what it wrote.
+func (w *Writer) Discard() error {
+	_ = w.Close() // nothing of it is wanted
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.store.remove()
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/tickbus/tickbus/client/replay"
+)
+
+// reading is what replay and tape share: the flags that choose what to read of
+// some files, and a progress bar.
+type reading struct {
+	*app
+	replay.Options
+	exact, noProgress bool
+
+	mu  sync.Mutex // keeps the bar and warnings apart
+	bar *progressbar.ProgressBar
+}
+
+const filesHelp = `A file is a tape, or a tick file such as ITCH, LOBSTER, DBN or a table, all told
+from the content. The file - is standard input. A time T is RFC 3339, or
+HH:MM[:SS[.f]] in the file's zone.`
+
+// redrawEvery is also the wait before a bar first shows, so a quick run has none.
+const redrawEvery = 200 * time.Millisecond
+
+func (r *reading) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.Var((*timeValue)(&r.From), "from", "start at this time, with an image of each topic")
+	flags.Var((*timeValue)(&r.To), "to", "stop just before this time")
+	flags.StringArrayVar(&r.Topics, "topic", nil, "take only the topics that match this `PATTERN`; repeat it for more")
+	flags.BoolVar(&r.noProgress, "no-progress", false, "show no progress bar on a terminal")
+	exactFlag(cmd, &r.exact)
+	addFileFlags(cmd, &r.Options.Options)
+}
+
+func (r *reading) open(ctx context.Context, paths []string) (*replay.Replay, error) {
+	if slices.Contains(paths, "-") {
+		if r.Loop {
+			return nil, usagef("--loop cannot read standard input again")
+		}
+		r.Stdin = stdin(ctx)
+	}
+	if len(r.Topics) > 0 {
+		r.Topics = patterns(r.Topics, r.exact)
+	}
+	r.Warn = r.warn
+	files, err := replay.Open(ctx, paths, r.Options)
+	if errors.Is(err, replay.ErrRange) {
+		err = usageError{err}
+	}
+	return files, err
+}
+
+// each opens files and calls use, with a bar if asked.
+func (r *reading) each(ctx context.Context, paths []string, bar bool, use func(*replay.Replay) (replay.Stats, error)) error {
+	files, err := r.open(ctx, paths)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = files.Close() }() // they were only read
+	if bar {
+		r.showProgress(files)
+	}
+	stats, err := use(files)
+	r.finish(stats)
+	return err
+}
+
+func (r *reading) warn(warning string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.bar != nil {
+		_ = r.bar.Clear() // a bar that cannot be drawn is no loss
+	}
+	r.log.Warn(warning)
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// showProgress draws from a goroutine of its own, so that a slow terminal cannot spoil the pace.
+func (r *reading) showProgress(files *replay.Replay) {
+	if r.noProgress || !isTerminal(os.Stderr) || !inForeground() {
+		return
+	}
+	r.bar = progressbar.NewOptions(1000, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(24),
+		progressbar.OptionSetPredictTime(!r.Loop), progressbar.OptionShowDescriptionAtLineEnd())
+	go func() {
+		for time.Sleep(redrawEvery); r.redraw(files.Progress()); {
+			time.Sleep(redrawEvery)
+		}
+	}()
+}
+
+func (r *reading) redraw(stats replay.Stats) (more bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.bar == nil {
+		return false
+	}
+	r.bar.Describe(plural(stats.Messages, "message"))
+	// A full bar would draw no more, and a pipe has no total.
+	_ = r.bar.Set(min(999, int(1000*stats.BytesRead/max(stats.BytesTotal, 1))*int(min(stats.BytesTotal, 1))))
+	return true
+}
+
+// finish takes the bar away.
+func (r *reading) finish(stats replay.Stats) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.bar != nil {
+		_, r.bar = r.bar.Clear(), nil
+	}
+	if stats.BadRows > 0 {
+		r.log.Warn(fmt.Sprintf("skipped %s", plural(stats.BadRows, "bad row")))
+	}
+}
+
+// inForeground is false for a job started with &, whose bar would draw over the prompt.
+func inForeground() bool {
+	group, err := unix.IoctlGetInt(int(os.Stderr.Fd()), unix.TIOCGPGRP)
+	return err != nil || int32(group) == int32(unix.Getpgrp())
+}
