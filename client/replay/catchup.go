@@ -42,7 +42,8 @@ type catchUp struct {
 	copy    client.Message
 
 	subscription *client.Subscription
-	idle         bool // the feed had no publisher then, and has had no message since
+	idle         bool // the feed had no publisher when last asked
+	unanswered   time.Time
 	liveEnded    bool
 }
 
@@ -50,7 +51,8 @@ const (
 	// tapeBatch is how many entries are read between looks at the live feed.
 	tapeBatch = 4096
 	// tapeRest is how long the live feed has between looks at a tape with nothing new.
-	tapeRest = 2 * time.Millisecond
+	tapeRest      = 2 * time.Millisecond
+	statusTimeout = 500 * time.Millisecond
 )
 
 // CatchUp takes the place of a session's Subscribe and Run. It gives handler a tape
@@ -145,7 +147,12 @@ func (c *catchUp) step(ctx context.Context) error {
 	if err == nil {
 		err = c.drain()
 	}
-	if err == nil && atEnd && c.synced && !c.reader.Recording() {
+	if err == nil && c.synced && !c.measured {
+		if err = c.askSeqs(ctx); err == nil {
+			err = c.drain()
+		}
+	}
+	if err == nil && atEnd && c.measured && !c.reader.Recording() {
 		c.jump()
 	}
 	c.done = c.done || c.crossed && c.settled()
@@ -171,21 +178,32 @@ func (c *catchUp) readTape(ctx context.Context) (atEnd bool, err error) {
 
 func (c *catchUp) subscribe(ctx context.Context) (err error) {
 	topics := c.wanted.Texts()
-	if c.subscription, err = c.session.Subscribe(ctx, c.feed, topics[0], c.fromLive, client.Also(topics[1:]...)); err != nil {
-		return err
+	c.subscription, err = c.session.Subscribe(ctx, c.feed, topics[0], c.fromLive, client.Also(topics[1:]...))
+	return err
+}
+
+// askSeqs leaves it for later if the distributor is away, since data flows without it.
+func (c *catchUp) askSeqs(ctx context.Context) error {
+	if time.Since(c.unanswered) < 10*statusTimeout {
+		return nil
 	}
-	// Snapshots do not tell of events, so the seqs say how much came before the join.
-	status, err := c.bus.Status(ctx, c.feed)
-	if err != nil {
+	brief, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	status, err := c.bus.Status(brief, c.feed)
+	if err != nil && (brief.Err() != nil || errors.Is(err, client.ErrInterrupted)) {
+		c.unanswered = time.Now()
+		return ctx.Err()
+	} else if err != nil {
 		return fmt.Errorf("feed %q: %w", c.feed, err)
 	}
-	c.idle = true
+	seqs := map[client.Source]uint64{}
 	for _, feed := range status.Feeds {
 		for _, pub := range feed.Publishers {
-			src := c.source(pub.Source)
-			src.published, src.live, c.idle = pub.Seq, true, false
+			seqs[pub.Source] = pub.Seq
 		}
 	}
+	c.measure(seqs)
+	c.idle = len(seqs) == 0
 	return nil
 }
 

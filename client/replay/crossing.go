@@ -1,9 +1,6 @@
 package replay
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/client/internal/states"
 	"github.com/tickbus/tickbus/internal/pattern"
@@ -23,6 +20,7 @@ type crossing struct {
 	waitingBytes int
 
 	synced       bool // the live subscription has joined
+	measured     bool // since the last live synced
 	tapeSynced   bool
 	tapeOwes     bool // a synced, for a gap or a snapshot that was passed on
 	liveOwes     bool
@@ -39,7 +37,8 @@ type crosser struct {
 	open    map[string]bool // topics that are live on the tape, and whether each has state
 
 	live      bool
-	published uint64 // its seq when the subscription was made
+	gone      bool   // it had ended when measured, and so stays on the tape
+	published uint64 // its seq when measured
 	liveSeq   uint64
 	// Until it has healed, and up to covered, the live stream lacks what snapshots cover.
 	healing bool
@@ -85,16 +84,23 @@ func (c *crossing) fromTape(m *client.Message) {
 	if !wanted {
 		return
 	}
+	c.give(src, m)
+	c.tapeOwes = c.tapeOwes || m.Kind == client.Gap || m.Snapshot
+	if m.Seq != 0 && !m.Snapshot && c.dropBelow(src, m.Seq) && c.measured && !src.gone && m.Seq > src.published && !c.tapeOwes && c.tapeSynced {
+		c.dropFirst(src)
+		c.release(src)
+		src.crossed, src.open, c.crossed = true, nil, true
+	}
+}
+
+// give passes on a message of a source that has not crossed.
+func (c *crossing) give(src *crosser, m *client.Message) {
 	c.handler(m)
-	switch c.tapeOwes = c.tapeOwes || m.Kind == client.Gap || m.Snapshot; {
+	switch {
 	case m.Status == client.Stale || states.Over(m.Status, m.Reason):
 		delete(src.open, m.Topic)
 	case m.Topic != "":
 		src.open[m.Topic], c.sawPublisher = m.Kind == client.Image || src.open[m.Topic], true
-	}
-	if m.Seq != 0 && !m.Snapshot && c.dropBelow(src, m.Seq) && !c.tapeOwes && c.tapeSynced {
-		c.dropFirst(src)
-		c.cross(src)
 	}
 }
 
@@ -118,12 +124,24 @@ func (c *crossing) dropAll(src *crosser) {
 	src.waiting = nil
 }
 
-func (c *crossing) cross(src *crosser) {
+func (c *crossing) release(src *crosser) {
 	for _, m := range src.waiting {
-		c.handler(m)
+		c.give(src, m)
 	}
 	c.dropAll(src)
-	src.crossed, src.open, c.crossed = true, nil, true
+}
+
+// measure takes the seqs of the feed's publishers, as they are after a join or a
+// heal. A snapshot can hide any status up to there, so no source crosses before.
+func (c *crossing) measure(seqs map[client.Source]uint64) {
+	for _, src := range c.sources {
+		src.gone = true
+	}
+	for id, seq := range seqs {
+		src := c.source(id)
+		src.published, src.live, src.gone = seq, true, false
+	}
+	c.measured = true
 }
 
 func (c *crossing) fromLive(m *client.Message) {
@@ -137,7 +155,7 @@ func (c *crossing) fromLive(m *client.Message) {
 		if c.liveOwes {
 			c.handler(m)
 		}
-		c.synced, c.liveOwes = true, false
+		c.synced, c.measured, c.liveOwes = true, false, false
 	case m.Source == 0:
 	case c.source(m.Source).crossed:
 		c.liveOwes = c.liveOwes || m.Kind == client.Gap || m.Snapshot
@@ -179,60 +197,3 @@ func (c *crossing) settled() bool {
 	}
 	return c.synced && c.tapeSynced && !c.tapeOwes
 }
-
-// jump goes over to the live feed from a tape that has ended, and owns up to what lies between.
-func (c *crossing) jump() {
-	var behind []client.Source
-	for _, id := range slices.Sorted(maps.Keys(c.sources)) {
-		if src := c.sources[id]; !src.crossed && !c.tapeOwes && c.dropBelow(src, src.tapeSeq+1) {
-			c.cross(src)
-		} else if !src.crossed {
-			behind = append(behind, id)
-		}
-	}
-	owed := !c.tapeSynced || c.tapeOwes
-	for _, id := range behind {
-		src := c.sources[id]
-		if c.dropAll(src); src.lost() > 0 {
-			c.handler(&client.Message{Feed: c.feed, Kind: client.Gap, Source: id, Codec: src.codec, Lost: src.lost()})
-			owed = true
-		}
-	}
-	snapshots := c.takeSnapshots()
-	for _, id := range behind {
-		src := c.sources[id]
-		for _, topic := range slices.Sorted(maps.Keys(src.open)) {
-			if src.open[topic] || !src.live {
-				c.handler(&client.Message{Feed: c.feed, Topic: topic, Kind: client.StatusChange, Source: id, Codec: src.codec, Status: client.Stale, Reason: client.Disconnected})
-			}
-		}
-	}
-	for _, m := range snapshots {
-		c.handler(m)
-	}
-	if owed {
-		c.handler(&client.Message{Feed: c.feed, Kind: client.Synced})
-	}
-	c.done, c.sources, c.liveStates, c.tapeSynced, c.tapeOwes = true, nil, states.Table{}, true, false
-}
-
-// takeSnapshots returns what is news in the live state, and leaves open only the
-// topics that it does not have.
-func (c *crossing) takeSnapshots() (snapshots []*client.Message) {
-	for group := range c.liveStates.All() {
-		src := c.sources[group[0].Source]
-		if src.crossed {
-			continue
-		}
-		_, open := src.open[group[0].Topic]
-		delete(src.open, group[0].Topic)
-		for _, m := range group {
-			if m.Feed = c.feed; src.lost() > 0 || !c.tapeSynced || c.tapeOwes || open && m.Kind == client.StatusChange {
-				snapshots = append(snapshots, m.Clone())
-			}
-		}
-	}
-	return snapshots
-}
-
-func (s *crosser) lost() uint64 { return max(s.published, s.liveSeq, s.tapeSeq) - s.tapeSeq }

@@ -32,7 +32,7 @@ type world struct {
 }
 
 func newWorld(t testing.TB) *world {
-	dir, err := os.MkdirTemp("", "tickbus")                          // t.TempDir can be too long for a socket
+	dir, err := os.MkdirTemp("", "tickbus")                         // t.TempDir can be too long for a socket
 	ctx, cancel := context.WithTimeout(t.Context(), 40*time.Second) // only a broken test reaches it
 	w := &world{TB: t, ctx: ctx, dir: dir}
 	w.must(err)

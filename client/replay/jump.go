@@ -1,0 +1,69 @@
+package replay
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/client/internal/states"
+)
+
+// jump goes over to the live feed from a tape that has ended, and owns up to what lies between.
+func (c *crossing) jump() {
+	var behind []client.Source
+	for _, id := range slices.Sorted(maps.Keys(c.sources)) {
+		src := c.sources[id]
+		if src.crossed {
+			continue
+		}
+		if behind = append(behind, id); !c.tapeOwes && c.dropBelow(src, src.tapeSeq+1) {
+			c.release(src)
+			src.tapeSeq = max(src.published, src.liveSeq) // nothing is lost
+		}
+	}
+	owed := !c.tapeSynced || c.tapeOwes
+	for _, id := range behind {
+		src := c.sources[id]
+		if c.dropAll(src); src.lost() > 0 {
+			c.handler(&client.Message{Feed: c.feed, Kind: client.Gap, Source: id, Codec: src.codec, Lost: src.lost()})
+			owed = true
+		}
+	}
+	snapshots := c.takeSnapshots()
+	for _, id := range behind {
+		src := c.sources[id]
+		for _, topic := range slices.Sorted(maps.Keys(src.open)) {
+			if src.open[topic] || !src.live {
+				c.handler(&client.Message{Feed: c.feed, Topic: topic, Kind: client.StatusChange, Source: id, Codec: src.codec, Status: client.Stale, Reason: client.Disconnected})
+			}
+		}
+	}
+	for _, m := range snapshots {
+		c.handler(m)
+	}
+	if owed {
+		c.handler(&client.Message{Feed: c.feed, Kind: client.Synced})
+	}
+	c.done, c.sources, c.liveStates, c.tapeSynced, c.tapeOwes = true, nil, states.Table{}, true, false
+}
+
+// takeSnapshots returns what is news in the live state, and leaves open only the
+// topics that it does not have.
+func (c *crossing) takeSnapshots() (snapshots []*client.Message) {
+	for group := range c.liveStates.All() {
+		src := c.sources[group[0].Source]
+		if src.crossed {
+			continue
+		}
+		_, open := src.open[group[0].Topic]
+		delete(src.open, group[0].Topic)
+		for _, m := range group {
+			if m.Feed = c.feed; src.lost() > 0 || !c.tapeSynced || c.tapeOwes || open && m.Kind == client.StatusChange {
+				snapshots = append(snapshots, m.Clone())
+			}
+		}
+	}
+	return snapshots
+}
+
+func (s *crosser) lost() uint64 { return max(s.published, s.liveSeq, s.tapeSeq) - s.tapeSeq }
