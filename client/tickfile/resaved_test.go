@@ -81,6 +81,8 @@ func checkResaved(t *testing.T, table string) {
 			}
 			return string(must(json.Marshal(object)))
 		})
+		forms["details above"] = "Rows,2,Columns,3\n" + table
+		forms["colons"] = strings.ReplaceAll(joined(`"`, `":"`, `"`), "\n", "\n\n")
 		forms["JSON Lines"] = objects
 		forms["a JSON array"] = "[" + strings.ReplaceAll(strings.TrimSpace(objects), "\n", ",") + "]"
 		forms["names as words"] = strings.ReplaceAll(strings.ToUpper(header), "_", " ") + "\n" + rows

@@ -101,6 +101,7 @@ func TestWhatIsAmbiguousIsRefusedWithTheFlagThatSettlesIt(t *testing.T) {
 		{"time,price,size\n01/02/2020 10:00,1.234,5\n", "--time-format dmy or mdy", options{TimeFormat: "dmy"}, trade},
 		{"time,price,size\n20/02/21 10:00,1.234,5\n", "--time-format dmy, mdy or ymd", options{TimeFormat: "ymd"}, trade},
 		{"Time (EET),price,size\n2020-01-02 10:00,1.234,5\n", "--tz", options{Zone: time.UTC}, trade},
+		{"time,tz,price,size\n2020-01-02 10:00,EST,1.234,5\n", "--tz", options{Zone: time.UTC}, trade},
 		{"time\tprice\tsize\n1600000000\t1,234\t5\n", "--decimal-mark", options{DecimalMark: ','}, trade},
 		{"time,price,size\n1600000000,\"1,234\",5\n", "--decimal-mark", options{DecimalMark: '.'}, "X price:1234,size:5"},
 		{"1600000000,1.234,5\n", "--columns", options{Columns: "time,price,size"}, trade},
@@ -201,6 +202,9 @@ func TestBrokenTablesAreNamed(t *testing.T) {
 	readText("time,price\n").wantWarnings(t, "no rows")
 	readText("time,snapshot,side,price,size\n1600000000,1,bid,1,2\n1600000001,1,ask,3,4\n").wantWarnings(t, "share a time")
 	readText("time,side,price,size\n1600000000,bid,1,2\n1600000001,buy,3,4\n").wantError(t, tickfile.ErrDamaged, "line 3", "bids and asks")
+	readText(`{"data":`+tradeJSON+"}").wantError(t, tickfile.ErrFormat, `inside the key "data"`)
+	readText("20200101 170000065,1.12\n20200101 170000066,1.1212,1.1217,0\n").wantError(t, tickfile.ErrDamaged, "line 1", "2 cells")
+	readText("A title\n1600000000,100.5,2\n").wantWarnings(t, `"A title", is skipped`, "--columns time,price,size")
 	readText("[]").wantWarnings(t, "no rows")
 	readText("time,price\n1600000001,1\n1600000000,12").wantWarnings(t, "may be cut", "backwards")
 

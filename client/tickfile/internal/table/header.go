@@ -123,10 +123,16 @@ func countDigits(cells [][]byte) (count int) {
 	return count
 }
 
+// isData tells a row of ticks from a header, and from a title such as "Rows,20,Columns,3".
 func (r *Reader) isData(cells [][]byte, separator byte) bool {
 	digits := countDigits(cells)
-	return digits >= 2 && (len(cells) >= 3 || r.choice.given) && slices.ContainsFunc(cells, isNumber) &&
-		separator != ':' && (separator != ' ' || 2*digits > len(cells))
+	switch {
+	case digits < 2 || len(cells) < 3 && !r.choice.given || !slices.ContainsFunc(cells, isNumber):
+		return false
+	case separator == ':':
+		return strings.Contains(shapeOf(cells), "t")
+	}
+	return 2*digits > filledWidth(cells) || separator != ' ' && (r.choice.given || strings.ContainsAny(shapeOf(cells), "tc"))
 }
 
 // startAtData starts a table whose first row of data has come before any header that was understood.
@@ -134,21 +140,20 @@ func (r *Reader) startAtData(d *delimited, ahead int, cells [][]byte, above []pi
 	d.header, d.least, d.most = nil, filledWidth(cells), len(cells)
 	for _, p := range slices.Backward(above) {
 		names := cellsOf(p.text, d.separator)
-		if 2*filledWidth(names) <= d.least {
-			continue
-		}
-		if countDigits(names) > 0 && slices.ContainsFunc(names, isNumber) {
+		width, digits := filledWidth(names), countDigits(names)
+		switch wide := 2*width > d.least; {
+		case digits > 0 && slices.ContainsFunc(names, isNumber) && (wide || digits == width):
 			ahead = p.line - 1 // a damaged row, which must not pass for a title
-		} else if d.setHeader(names); !r.choice.numbered {
+		case wide && digits == 0:
+			d.setHeader(names)
 			r.record.line = p.line
-			if err := r.setLayout(); err != nil {
-				return err
-			}
+			r.pieces.drop(ahead)
+			return r.setLayout()
 		}
+	}
+	if len(above) > 0 && above[0].line <= ahead {
+		r.warn("the rows start here; the text above them, such as %.40q, is skipped", above[0].text)
 	}
 	r.pieces.drop(ahead)
-	if d.header != nil {
-		return r.setLayout()
-	}
 	return r.startHeaderless(d.least)
 }

@@ -54,19 +54,19 @@ func (r *Reader) startHeaderless(width int) error {
 	if r.choice.given {
 		return r.setColumns(r.choice, width)
 	}
-	var first record
-	if err := r.source.read(0, &first); err != nil {
-		r.record.line = first.line
-		return err
+	var row [][]byte // the first that is whole
+	for rec := range r.survey {
+		row = rec.cells
+		break
 	}
-	cells := first.cells[:filledWidth(first.cells)]
+	cells := row[:filledWidth(row)]
 	shape, columns := shapeOf(cells), ""
 	for _, l := range vendorLayouts {
 		if regexp.MustCompile(l.shape).MatchString(shape) {
 			columns = l.columns
 		}
 	}
-	if len(first.cells) >= 4 && len(cells) <= 4 && isHistDataTime(first.cells[0]) && len(bytes.Trim(first.cells[3], "0.,")) == 0 {
+	if len(row) >= 4 && len(cells) <= 4 && isHistDataTime(row[0]) && len(bytes.Trim(row[3], "0.,")) == 0 {
 		columns = "time,bid,ask"
 	}
 	if columns == "" && (shape == "nnnnnn" || shape == "nnnnnnw") {

@@ -52,12 +52,20 @@ func (r *Reader) startJSON() error {
 	}
 	// The first rows may lack keys that later ones have.
 	err = j.read(0, new(record))
-	for range r.survey {
+	for rec := range r.survey {
 		if err = r.setLayout(); err == nil {
 			break
 		}
+		if list := slices.IndexFunc(rec.cells, startsWithObjects); list >= 0 {
+			return unsettled("the rows are inside the key %.40q; a table is an array of rows, or has one row a line", j.keys[list])
+		}
 	}
 	return err
+}
+
+func startsWithObjects(value []byte) bool {
+	rest, isArray := bytes.CutPrefix(value, []byte("["))
+	return isArray && bytes.HasPrefix(bytes.TrimSpace(rest), []byte("{"))
 }
 
 func (j *jsonRows) read(ahead int, rec *record) error {

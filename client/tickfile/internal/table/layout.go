@@ -50,13 +50,22 @@ func (r *Reader) setColumns(c choice, width int) error {
 	if err := l.complete(c, numbered, names); err != nil {
 		return err
 	}
-	if r.layout, r.time.NeedsZone = l, ""; r.options.Zone == nil && l.at[timeRole] < len(names) {
-		_, note := splitNote(names[l.at[timeRole]])
-		if regexp.MustCompile(`^([A-Z]{1,3}T|[A-Z][a-z]+/[A-Z]\w+|(UTC|GMT) ?[-+].*)$`).MatchString(note) && note != "GMT" {
-			r.time.NeedsZone = note
-		}
+	if r.layout, r.time.NeedsZone = l, ""; r.options.Zone == nil {
+		r.time.NeedsZone = zoneColumn(names, l.at[timeRole])
 	}
 	return nil
+}
+
+// zoneColumn returns the name of a column that suggests that times are not in UTC, or nothing.
+func zoneColumn(names []string, times int) string {
+	zone := regexp.MustCompile(`^([A-Z]{1,3}T|[A-Z][a-z]+/[A-Z]\w+|(UTC|GMT) ?[-+].*)$`)
+	for i, name := range names {
+		_, note := splitNote(name)
+		if plain := plainName(name); plain == "tz" || plain == "timezone" || i == times && note != "GMT" && zone.MatchString(note) {
+			return name
+		}
+	}
+	return ""
 }
 
 func listed(names []string) string {

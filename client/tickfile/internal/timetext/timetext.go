@@ -17,8 +17,9 @@ import (
 type Parser struct {
 	// Date gives the date of times that have none. It is called at most once.
 	Date func() time.Time
-	// Zone is that of times that state none. With NeedsZone set, they are refused.
-	Zone      *time.Location
+	// Zone is that of times that state none.
+	Zone *time.Location
+	// NeedsZone, if set, names a column for whose sake such times are refused.
 	NeedsZone string
 
 	scale   int // the power of ten of nanoseconds in an epoch's unit, or -1 to go by its size
@@ -175,7 +176,7 @@ func (p *Parser) instant(s *stamp) (int64, error) {
 	case s.zoned:
 		return wall - s.offset*second, nil
 	case p.NeedsZone != "":
-		return 0, message.Errorf(ErrAmbiguous, "is in the zone %.40q, by its column's name; give that zone with --tz", p.NeedsZone)
+		return 0, message.Errorf(ErrAmbiguous, "states no zone, and the column %.40q suggests that it has one; give it with --tz", p.NeedsZone)
 	}
 	return p.offset.instant(wall, cmp.Or(p.Zone, time.UTC), p.previous)
 }
