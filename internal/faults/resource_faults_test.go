@@ -141,6 +141,12 @@ func TestDescriptorsRunOutAtEachStep(t *testing.T) {
 			}
 		}
 	}
+	restore, newcomer := w.distributor.leaveDescriptors(0), w.spawn("newcomer")
+	joining := newcomer.begin("Read", onF(rules{}))
+	w.distributor.awaitLog("too many open files")
+	restore()
+	must(newcomer.await(joining))
+	w.agree(both.send(100), newcomer)
 }
 
 func TestReaderShortOfDescriptorsJoinsLater(t *testing.T) {
