@@ -224,3 +224,39 @@ func TestMessagesAreTheCallersToKeep(t *testing.T) {
 		t.Errorf("the loop ended with %v", last)
 	}
 }
+
+// Topic A has one subscription and B has two, so they reach the handler by different paths.
+func TestASubscriptionBeingClosedSkipsNothingBeforeItsLastMessage(t *testing.T) {
+	w := newWorld(t)
+	for round := range 100 {
+		s, started := w.bus.Session(client.UntilEnd()), make(chan struct{})
+		_, err := s.Subscribe(w.ctx, "F", "B", func(*client.Message) {})
+		must(t, err)
+		var last uint64
+		sub, err := s.Subscribe(w.ctx, "F", "*", func(m *client.Message) {
+			if m.Kind != client.Event {
+				return
+			}
+			if m.Seq != last+1 {
+				t.Errorf("#%d followed #%d", m.Seq, last)
+			}
+			if last = m.Seq; last == 1 {
+				close(started)
+			}
+		})
+		must(t, err)
+		p := w.publisher(client.RingSize(1 << 20))
+		for a, b, i := p.topic("A"), p.topic("B"), 0; i < 10_000; i++ {
+			must(t, errors.Join(a.Event(nil), b.Event(nil)))
+		}
+		must(t, p.Close())
+		ran := make(chan error)
+		go func() { ran <- s.Run(w.ctx) }()
+		<-started
+		must(t, []func() error{sub.Close, s.Close}[round%2]())
+		if err := <-ran; err != nil && !errors.Is(err, client.ErrClosed) || t.Failed() {
+			t.Fatalf("Run returned %v", err)
+		}
+		must(t, s.Close())
+	}
+}

@@ -287,7 +287,7 @@ func (sub *Subscription) end() (retired bool) {
 	w, b := sub.watch, sub.watch.session.bus
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if sub.subscriber.Closed.Swap(true) {
+	if w.session.interrupt.Store(1); sub.subscriber.Closed.Swap(true) {
 		return false
 	}
 	delete(w.subscriptions, sub.id)

@@ -226,6 +226,7 @@ func (w *watch) remember(finished Source) {
 // beside a handler, so it leaves the unmapping to the loop.
 func (w *watch) retire() {
 	s, b := w.session, w.session.bus
+	s.interrupt.Store(1)
 	for _, sub := range w.subscriptions {
 		sub.subscriber.Closed.Store(true)
 	}

@@ -16,7 +16,8 @@ type Subscriber struct {
 	Handler  func(*message.Message)
 	// Conflate, if not 0, is the least time between two states of a topic.
 	Conflate time.Duration
-	// Closed stops deliveries. Whoever sets it must also interrupt the followers.
+	// Closed stops deliveries. Whoever sets it must first interrupt the followers:
+	// their shortcuts do not look at it, and would deliver past a dropped message.
 	Closed atomic.Bool
 	// While Collecting, followers add each topic that their source has to Claimed.
 	Collecting bool
