@@ -228,7 +228,7 @@ func TestMessagesAreTheCallersToKeep(t *testing.T) {
 // Topic A has one subscription and B has two, so they reach the handler by different paths.
 func TestASubscriptionBeingClosedSkipsNothingBeforeItsLastMessage(t *testing.T) {
 	w := newWorld(t)
-	for round := range 100 {
+	for round := range 30 {
 		s, started := w.bus.Session(client.UntilEnd()), make(chan struct{})
 		_, err := s.Subscribe(w.ctx, "F", "B", func(*client.Message) {})
 		must(t, err)

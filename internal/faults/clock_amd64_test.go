@@ -38,7 +38,7 @@ func TestWallClockSteps(t *testing.T) {
 		w.agree(pub, r)
 	}
 	for _, p := range []*process{pub, w.distributor, r} {
-		if log := p.log.String(); strings.Contains(log, "WARN") || strings.Contains(log, "ERROR") {
+		if log := p.log(); strings.Contains(log, "WARN") || strings.Contains(log, "ERROR") {
 			t.Errorf("%s logged a fault", p.name)
 		}
 	}

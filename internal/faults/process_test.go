@@ -3,6 +3,7 @@ package faults
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"math"
 	"net/rpc"
 	"os"
@@ -10,7 +11,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -28,38 +28,29 @@ type process struct {
 	stream stream
 	cmd    *exec.Cmd
 	rpc    *rpc.Client
-	log    logBuffer
+	stderr *os.File
 	page   []byte
 	exited chan struct{}
 }
 
-type logBuffer struct {
-	sync.Mutex
-	text bytes.Buffer
+func memoryFile(name string) *os.File {
+	return os.NewFile(uintptr(get(unix.MemfdCreate(name, unix.MFD_CLOEXEC))), name)
 }
 
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.Lock()
-	defer l.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.Lock()
-	defer l.Unlock()
-	return l.text.String()
+func (p *process) log() string {
+	return string(get(io.ReadAll(io.NewSectionReader(p.stderr, 0, math.MaxInt64))))
 }
 
 func (w *world) spawn(name string) *process { return get(w.spawnIn(name, 0)) }
 
 // spawnIn starts an actor in new namespaces.
 func (w *world) spawnIn(name string, namespaces uintptr) (*process, error) {
-	page := os.NewFile(uintptr(get(unix.MemfdCreate("board", unix.MFD_CLOEXEC))), "board")
+	page := memoryFile("board")
 	defer func() { must(page.Close()) }()
 	must(page.Truncate(int64(os.Getpagesize())))
-	p := &process{w: w, name: name, cmd: exec.Command(get(os.Executable())), exited: make(chan struct{})}
+	p := &process{w: w, name: name, stderr: memoryFile("log"), cmd: exec.Command(get(os.Executable())), exited: make(chan struct{})}
 	p.cmd.Env = append(os.Environ(), actorVariable+"="+name, "TICKBUS_ADDR="+w.socket, "GORACE=halt_on_error=1")
-	p.cmd.Stderr, p.cmd.ExtraFiles = &p.log, []*os.File{page}
+	p.cmd.Stderr, p.cmd.ExtraFiles = p.stderr, []*os.File{page}
 	// A stopped actor cannot see its input end.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: namespaces, Pdeathsig: syscall.SIGKILL}
 	in, out := get(p.cmd.StdinPipe()), get(p.cmd.StdoutPipe())
@@ -127,7 +118,7 @@ func (p *process) kill() {
 	p.w.Helper()
 	_ = p.cmd.Process.Kill() // it may be dead already
 	<-p.exited
-	if p.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL || strings.Contains(p.log.String(), failureMark) {
+	if p.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL || strings.Contains(p.log(), failureMark) {
 		p.w.Errorf("%s ended with %v", p.name, p.cmd.ProcessState)
 	}
 }
@@ -135,10 +126,14 @@ func (p *process) kill() {
 // discard kills the process and frees its board.
 func (p *process) discard() {
 	p.kill()
-	if log := p.log.String(); p.w.Failed() && log != "" {
-		p.w.Logf("the log of %s, process %d:\n%s", p.name, p.pid(), log[max(len(log)-12000, 0):])
+	if log := p.log(); p.w.Failed() && log != "" {
+		if lines := strings.SplitAfter(log, "\n"); !p.cmd.ProcessState.Exited() {
+			log = strings.Join(lines[max(len(lines)-3, 0):], "") // it did not fail by itself
+		}
+		p.w.Logf("the log of %s, process %d, ends:\n%s", p.name, p.pid(), log)
 	}
 	must(unix.Munmap(p.page))
+	must(p.stderr.Close())
 	delete(p.w.processes, p)
 }
 
@@ -174,7 +169,7 @@ func (p *process) resume() { _ = p.cmd.Process.Signal(syscall.SIGCONT) }
 
 func (p *process) awaitLog(text string) {
 	p.w.Helper()
-	p.w.until(fmt.Sprintf("%s logs %q", p.name, text), func() bool { return strings.Contains(p.log.String(), text) })
+	p.w.until(fmt.Sprintf("%s logs %q", p.name, text), func() bool { return strings.Contains(p.log(), text) })
 }
 
 func (p *process) id() client.Source { return client.Source(p.source.Load()) }
