@@ -44,7 +44,10 @@ func (l *Lane) Applied() uint64 { return l.m.load(offApplied) }
 func (l *Lane) Topics() int { return min(int(l.m.load32(offTopics)), l.layout.MaxTopics) }
 
 // Ended reports whether the writer has closed. All its records are committed by then.
-func (l *Lane) Ended() bool { return l.m.load32(offEnded) != 0 }
+func (l *Lane) Ended() bool { return l.EndedAs() != 0 }
+
+// EndedAs returns what the writer passed to EndAs, or 0.
+func (l *Lane) EndedAs() uint8 { return uint8(l.m.load32(offEnded)) }
 
 // BlockedOn returns the slot that a lossless writer is waiting for, or -1.
 func (l *Lane) BlockedOn() int { return int(l.m.load32(offBlockedOn)) - 1 }

@@ -23,6 +23,7 @@ type Terms struct {
 	Heartbeat time.Duration // the longest between two beats or messages; 0 promises none
 	Group     string        // its failover group, of at most 255 bytes, if it has one
 	Priority  int32         // in that group
+	Origin    uint64        // the source that it relays, or 0
 }
 
 // MaxWindow is the most segments in a window.
@@ -49,9 +50,10 @@ const (
 	offTableSize   = 40
 	offHeartbeat   = 48
 	offPriority    = 56
+	offOrigin      = 64
 	offHead        = 128                        // number of the segment being written
 	offFenced      = 136                        // 1 while every commit is followed by a fence
-	offEnded       = 140                        // 1 once the writer has closed
+	offEnded       = 140                        // not 0 once the writer has closed
 	offLife        = 144                        // a robust futex, which the kernel marks if the writer dies
 	offReadiness   = 148                        // a Readiness; also a futex
 	offSeq         = 256                        // seq of the newest message
@@ -143,6 +145,7 @@ func (l Layout) write(m memory) {
 	*m.u64(offTableSize) = uint64(l.TableSize)
 	*m.u64(offHeartbeat) = uint64(l.Heartbeat)
 	*m.u32(offPriority) = uint32(l.Priority)
+	*m.u64(offOrigin) = l.Origin
 	copy(m.bytes(offGroup, 256), append([]byte{byte(len(l.Group))}, l.Group...))
 	m.store(offMagic, magic) // last: a reader that finds it finds the rest
 }
@@ -170,6 +173,7 @@ func readLayout(lane []byte) (Layout, error) {
 			Heartbeat: time.Duration(*m.u64(offHeartbeat)),
 			Group:     string(m.bytes(offGroup+1, int(lane[offGroup]))),
 			Priority:  int32(*m.u32(offPriority)),
+			Origin:    *m.u64(offOrigin),
 		},
 	}
 	if err := l.Check(); err != nil {

@@ -25,6 +25,7 @@ type Reader struct {
 
 	*Lane
 	slot   Slot
+	guard  Slot // the one that the writer sees, if that is another; see Borrow
 	wake   func(word *uint32)
 	number uint64
 	recent recent
@@ -44,7 +45,7 @@ func (l *Lane) NewReader(slot Slot, wake func(word *uint32)) *Reader {
 
 // NewFinalReader returns a reader that needs no slot, for a lane whose writer is gone.
 func (l *Lane) NewFinalReader() *Reader {
-	return l.NewReader(Slot{memoryOf(make([]byte, slotSize))}, func(*uint32) {})
+	return l.NewReader(NewPrivateSlot(), func(*uint32) {})
 }
 
 // Passed returns the seq of the last message that the reader has passed.
@@ -145,7 +146,7 @@ func (r *Reader) decode(word uint64) (bool, error) {
 	rec.Data = r.segment.bytes(r.offset+recordHeader, size)
 	rec.Time = int64(*r.segment.u64(r.offset + 8))
 	rec.Pos, rec.Topic, rec.Kind = r.Pos(), uint32(word>>32), kind
-	rec.Seq = r.seq + 1
+	rec.Seq, rec.Snapshot, rec.Marked = r.seq+1, false, Live
 	if kind.IsMessage() {
 		return true, nil
 	}
@@ -157,19 +158,25 @@ func (r *Reader) decodeControl() (bool, error) {
 	if !rec.Kind.isControl(len(rec.Data)) {
 		return false, corrupt("a record of kind %d and %d bytes at offset %d of segment %d", rec.Kind, len(rec.Data), r.offset, r.number)
 	}
-	if rec.Seq = r.seq; rec.Kind == Gap {
-		lost := binary.LittleEndian.Uint64(rec.Data)
-		if lost > maxSeq || r.seq > maxSeq-lost {
-			return false, corrupt("a gap of %d messages after seq %d", lost, r.seq)
+	switch rec.Seq = r.seq; rec.Kind {
+	case Gap, Skip:
+		skip := binary.LittleEndian.Uint64(rec.Data)
+		if skip > maxSeq || r.seq > maxSeq-skip {
+			return false, corrupt("a gap of %d messages after seq %d", skip, r.seq)
 		}
-		rec.Seq += lost
+		rec.Seq += skip
+	case snapshotImage, snapshotDelta:
+		rec.unwrap()
 	}
 	return true, nil
 }
 
 // Advance passes the record that Peek found.
 func (r *Reader) Advance() {
-	r.offset += recordSize(len(r.Record.Data))
+	if r.offset += recordSize(len(r.Record.Data)); r.Record.Snapshot {
+		r.offset += SnapshotPrefix
+		return
+	}
 	r.seq = r.Record.Seq
 }
 
@@ -193,13 +200,14 @@ func (r *Reader) peekNextSegment() (bool, error) {
 // pin gives up the reader's segment and moves it to the start of another. See
 // Writer.retire for the other half of the handshake.
 func (r *Reader) pin(number uint64) error {
-	r.slot.m.store(slotPin, number)
+	if r.slot.m.store(slotPin, number); r.guard != (Slot{}) {
+		r.guard.m.store(slotPin, number)
+	}
 	r.recent.clear()
 	r.ringRoomBell()
 	word := r.m.load(r.layout.directory(number))
 	if word>>16 != number || number == 0 {
-		r.number, r.lappedAt = max(r.number, 1), 0
-		r.segment, r.origin, r.offset = r.m, r.Pos(), offMagic
+		r.loseSegment()
 		return ErrLapped
 	}
 	index := int(word & 0xffff)
@@ -210,6 +218,11 @@ func (r *Reader) pin(number uint64) error {
 	r.segment, r.origin = r.m.at(r.layout.segment(index)), number*uint64(r.layout.SegmentSize)
 	r.limit = r.layout.SegmentSize - recordHeader
 	return r.rewind()
+}
+
+func (r *Reader) loseSegment() {
+	r.number, r.lappedAt = max(r.number, 1), 0
+	r.segment, r.origin, r.offset = r.m, r.Pos(), offMagic
 }
 
 // maxSeq bounds the seqs that a reader takes from the lane, so that counting on

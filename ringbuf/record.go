@@ -11,6 +11,10 @@ type Record struct {
 	Pos   uint64
 	Topic uint32
 	Kind  Kind
+	// Snapshot is set on an Image or Delta that a relay passed on as one, and
+	// Marked is then its topic's status.
+	Snapshot bool
+	Marked   Status
 }
 
 // Kind is a record's type.
@@ -27,6 +31,10 @@ const (
 	Synced            // no body and no topic
 	SentState         // stands for an image or delta that went to one reader another way
 	SentEvent         // the same for an event
+	Skip              // see Writer.SkipTo; no topic
+
+	snapshotImage
+	snapshotDelta
 
 	nextSegment Kind = 15
 )
@@ -36,12 +44,13 @@ func (k Kind) IsMessage() bool { return k-Image <= Event-Image }
 
 // ChangesState reports whether a record of kind k is applied to the table.
 func (k Kind) ChangesState() bool {
-	return (1<<Image|1<<Delta|1<<StatusChange|1<<SentState)>>(k&15)&1 != 0
+	return (1<<Image|1<<Delta|1<<StatusChange|1<<SentState|1<<snapshotImage|1<<snapshotDelta)>>(k&15)&1 != 0
 }
 
 // isControl reports whether k, with a body of size bytes, is a control record.
 func (k Kind) isControl(size int) bool {
-	return k == Gap && size == 8 || k == StatusChange && size == 1 || k >= Synced && k <= SentEvent
+	return k == Gap && size == 8 || k == StatusChange && size == 1 || k >= Synced && k <= SentEvent ||
+		k == Skip && size == skipSize || (k == snapshotImage || k == snapshotDelta) && size >= SnapshotPrefix
 }
 
 // The commit word is topic<<32 | body size<<4 | kind, and is 0 until the commit.

@@ -12,7 +12,7 @@ func (w *Writer) makeRoom(size int) error {
 	}
 	// Whatever the table lacks is then always in the newest segment, which is
 	// the one that a joiner pins.
-	w.catchUp()
+	w.CatchUp()
 	if w.Blocker() >= 0 {
 		if err := w.awaitRoom(); err != nil {
 			return err

@@ -95,7 +95,7 @@ func (r *Reader) scan(newest uint64, end int) error {
 		if _, err := r.decode(word); err != nil {
 			return err
 		}
-		if r.Record.Seq > newest {
+		if r.Record.Seq > newest && !r.Record.Snapshot {
 			break
 		}
 		if r.Record.Pos > applied {

@@ -181,6 +181,11 @@ func (tb *table) overwrite(t *Topic, image memory, size int, time, seq, pos uint
 
 func (tb *table) apply(u *update, kind Kind, body []byte) {
 	switch t := u.topic; kind {
+	case snapshotImage, snapshotDelta:
+		rec := Record{Kind: kind, Data: body}
+		rec.unwrap()
+		u.seq = rec.Seq
+		tb.apply(u, rec.Kind, rec.Data)
 	case Image:
 		tb.replace(u, body)
 	case Delta:

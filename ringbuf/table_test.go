@@ -168,7 +168,7 @@ func TestLargeImagesAreStoredOverwrittenAndMovedWhole(t *testing.T) {
 	f := newFixture(t, layout, nil, 1)
 	for i, kind := range []Kind{Image, Image, Delta} {
 		must(t, f.Publish(f.topics[0], kind, 0, bytes.Repeat([]byte{byte(1 + i)}, size/(1+i/2))))
-		f.catchUp()
+		f.CatchUp()
 		want := bytes.Repeat([]byte{byte(1 + min(i, 1))}, size)
 		if got := finalState(t, f, 0).Records; len(got) != 1+i/2 || !bytes.Equal(got[0].Data, want) {
 			t.Fatalf("after message %d the image is not whole", 1+i)

@@ -180,9 +180,12 @@ func (w *Writer) Pos() uint64 { return w.origin + uint64(w.tail) }
 
 // End marks the lane as closed by its writer. Unlike the other methods, it may
 // be called from any goroutine; an unflushed batch is not published.
-func (w *Writer) End() {
+func (w *Writer) End() { w.EndAs(1) }
+
+// EndAs is End with a number other than 0 that tells readers why. End's is 1.
+func (w *Writer) EndAs(how uint8) {
 	w.Divert()
-	w.m.store32(offEnded, 1)
+	w.m.store32(offEnded, uint32(how))
 }
 
 func (w *Writer) reserve(size int) error {
@@ -195,9 +198,13 @@ func (w *Writer) reserve(size int) error {
 // commit publishes the record whose body lies at the tail.
 func (w *Writer) commit(t *Topic, kind Kind, time int64, size int) error {
 	at := w.tail
-	grows := kind == Image && blockHeader+size > int(t.capacity)
+	body := size
+	if kind == snapshotImage {
+		body -= SnapshotPrefix
+	}
+	grows := (kind == Image || kind == snapshotImage) && blockHeader+body > int(t.capacity)
 	if grows || !t.born || !kind.IsMessage() {
-		if err := w.prepare(t, kind, size, grows); err != nil {
+		if err := w.prepare(t, kind, size, body, grows); err != nil {
 			w.cleared, w.plainEnd = at+recordHeader, 0 // the body is still there
 			return err
 		}
@@ -226,7 +233,7 @@ func (w *Writer) commit(t *Topic, kind Kind, time int64, size int) error {
 		w.table.enqueue(t, at, w.seq)
 	}
 	if grows {
-		w.catchUp() // the block that prepare set aside must not go to another topic
+		w.CatchUp() // the block that prepare set aside must not go to another topic
 	}
 	w.afterCommit()
 	return nil
@@ -274,13 +281,13 @@ func (w *Writer) chores() {
 
 // prepare does what a topic's first record or a larger image needs, while the
 // message can still be refused.
-func (w *Writer) prepare(t *Topic, kind Kind, size int, grows bool) error {
+func (w *Writer) prepare(t *Topic, kind Kind, size, body int, grows bool) error {
 	if !kind.IsMessage() && !kind.isControl(size) {
 		return errKind
 	}
 	if grows {
-		w.catchUp()
-		if err := w.table.setAside(blockHeader + size); err != nil {
+		w.CatchUp()
+		if err := w.table.setAside(blockHeader + body); err != nil {
 			return err
 		}
 	}
@@ -332,8 +339,8 @@ func (w *Writer) releaseBatch() {
 	}
 }
 
-// catchUp makes every record visible, and then applies all to the table.
-func (w *Writer) catchUp() {
+// CatchUp makes every record visible, and then applies all to the table.
+func (w *Writer) CatchUp() {
 	w.releaseBatch()
 	w.table.applyTo(w.table.end)
 }

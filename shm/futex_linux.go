@@ -2,6 +2,7 @@ package shm
 
 import (
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -55,6 +56,11 @@ func (s *WaitSet) AddOptional(word *uint32, value uint32) {
 	if len(s.words) < maxWaitWords {
 		s.Add(word, value)
 	}
+}
+
+// Unchanged reports whether every word still has the value that it was added with.
+func (s *WaitSet) Unchanged() bool {
+	return !slices.ContainsFunc(s.words, func(w waitWord) bool { return atomic.LoadUint32(w.word) != uint32(w.value) })
 }
 
 // Clear empties the set.

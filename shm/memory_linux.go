@@ -9,24 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Memory is a mapped memfd whose size is sealed, so touching it never raises
-// SIGBUS for truncation.
-type Memory struct {
-	File *os.File
-	// Bytes is valid until Close.
-	Bytes []byte
-}
-
-// Access says who may write a Memory.
-type Access bool
-
-const (
-	// OneWriter memory is writable through its creator's mapping alone.
-	OneWriter Access = false
-	// AllWrite memory is writable by all who hold its descriptor.
-	AllWrite Access = true
-)
-
 func (a Access) seals() int {
 	const size = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_SEAL
 	if a == AllWrite {
@@ -113,16 +95,6 @@ func (m *Memory) Prefault(offset, size int, forWriting bool) {
 		advice = unix.MADV_POPULATE_WRITE
 	}
 	_ = unix.Madvise(m.Bytes[offset:offset+size], advice)
-}
-
-// Close unmaps the memory and closes its descriptor.
-func (m *Memory) Close() error {
-	var err error
-	if mapped := mmap.MMap(m.Bytes); mapped != nil {
-		m.Bytes = nil
-		err = mapped.Unmap()
-	}
-	return errors.Join(err, m.File.Close())
 }
 
 // retry repeats a system call that a signal interrupted.

@@ -38,7 +38,7 @@ func (f *Follower) Lapsed() bool {
 // Drained reports whether a successor may go ahead. It need not wait for the
 // kernel to free a dead writer's memory.
 func (f *Follower) Drained() bool {
-	return f.duty == passedOver || f.Done() || f.veil.reason == message.Died && f.Lapsed()
+	return f.duty == passedOver || f.Done() || f.veiledForDeath() && f.Lapsed()
 }
 
 func (f *Follower) owesState() bool { return f.Joining() || f.conflation.dirty > 0 }
@@ -49,7 +49,7 @@ func (f *Follower) Doomed() bool { return f.fate() != 0 }
 // fate returns why the writer is known to be gone, or 0.
 func (f *Follower) fate() message.Reason {
 	if f.ending.reason == 0 && f.Dying() {
-		return message.Died
+		return f.death()
 	}
 	return f.ending.reason
 }

@@ -1,7 +1,7 @@
 package lane
 
 import (
-	"encoding/binary"
+	"cmp"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -28,12 +28,14 @@ type Follower struct {
 	other  message.Message
 
 	*Mapping
-	slot   ringbuf.Slot
-	blank  message.Message
-	join   join
-	sends  sends
-	ending ending
-	veil   veil
+	slot     ringbuf.Slot
+	id       message.Source
+	blank    message.Message
+	relaying bool
+	join     join
+	sends    sends
+	ending   ending
+	veil     veil
 	standby
 	conflation conflation
 	letGo      atomic.Bool
@@ -62,6 +64,9 @@ type Following struct {
 	Start  Start
 	// Observer is set if the slot does not hold a lossless writer back.
 	Observer bool
+	// Relaying is set if the one subscriber copies the lane: it has Match, and
+	// gets no veil.
+	Relaying bool
 	// Address is what this follower's send markers carry.
 	Address uint64
 	// Interrupt, while it is not 0, makes Poll return before the next message.
@@ -75,42 +80,63 @@ const PollBatch = 256
 // Follow takes a place in a lane. It takes the mapping over if it succeeds.
 func Follow(m *Mapping, how Following) (*Follower, error) {
 	layout := m.Layout()
-	if how.Slot < 0 || how.Slot >= layout.MaxReaders {
-		return nil, fmt.Errorf("slot %d is not in a table of %d", how.Slot, layout.MaxReaders)
+	slot, wake, err := m.takeSlot(how.Slot)
+	if err != nil {
+		return nil, err
 	}
-	if err := m.memory.Allocate(layout.Spares(how.Slot)); err != nil {
-		return nil, fmt.Errorf("the reader's spare segment: %w", err)
-	}
-	m.memory.Prefault(0, layout.WindowEnd(), false)
 	f := &Follower{
 		Mapping:   m,
-		slot:      m.Slot(how.Slot),
+		slot:      slot,
+		id:        how.Source,
+		relaying:  how.Relaying,
 		interrupt: how.Interrupt,
 		epoch:     1,
-		blank:     message.Message{Feed: how.Feed, Source: how.Source, Codec: how.Codec},
+		blank:     message.Message{Feed: how.Feed, Source: cmp.Or(message.Source(layout.Origin), how.Source), Codec: how.Codec},
 	}
 	f.direct = f.blank
-	f.reader = *m.NewReader(f.slot, shm.Wake)
+	f.reader = *m.NewReader(f.slot, wake)
 	f.join.states.folder = how.Folder
 	f.join.late = how.Start == AtHeadAfterGap
 	f.sends.address = how.Address
-	if layout.Group != "" {
-		f.standby = standby{
-			duty: waiting, holds: layout.Lossless && !how.Observer,
-			joinedReady: how.Start != AtFirst && m.Readiness() != ringbuf.NotReady,
-		}
+	if f.holds = layout.Lossless && !how.Observer; layout.Group != "" {
+		f.duty, f.joinedReady = waiting, how.Start != AtFirst && m.Readiness() != ringbuf.NotReady
 	}
 	if how.Start == AtHead {
-		if err := f.reader.Join(); err != nil {
+		if err := f.joinRing(); err != nil {
 			return nil, err
 		}
-		f.reader.Report()
 	}
 	return f, nil
 }
 
-// Source returns the lane's source.
-func (f *Follower) Source() message.Source { return f.blank.Source }
+// takeSlot returns a reader's slot, and what wakes a writer that waits for it.
+func (m *Mapping) takeSlot(index int) (ringbuf.Slot, func(*uint32), error) {
+	layout := m.Layout()
+	switch {
+	case m.seat != nil:
+		return m.seat.slot, shm.Wake, nil
+	case m.private != nil:
+		return m.Slot(0), func(*uint32) { m.private.room.Ring() }, nil
+	case index < 0 || index >= layout.MaxReaders:
+		return ringbuf.Slot{}, nil, fmt.Errorf("slot %d is not in a table of %d", index, layout.MaxReaders)
+	}
+	if err := m.memory.Allocate(layout.Spares(index)); err != nil {
+		return ringbuf.Slot{}, nil, fmt.Errorf("the reader's spare segment: %w", err)
+	}
+	m.memory.Prefault(0, layout.WindowEnd(), false)
+	return m.Slot(index), shm.Wake, nil
+}
+
+func (f *Follower) joinRing() error {
+	f.takeTurn()
+	defer f.endTurn()
+	err := f.reader.Join()
+	f.reader.Report()
+	return err
+}
+
+// Source returns the id that the lane is registered under. See also Origin.
+func (f *Follower) Source() message.Source { return f.id }
 
 // Pos returns the bytes of ring that the follower has passed.
 func (f *Follower) Pos() uint64 { return f.reader.Pos() }
@@ -119,7 +145,28 @@ func (f *Follower) Pos() uint64 { return f.reader.Pos() }
 // may call it before Close.
 func (f *Follower) LetGo() {
 	f.letGo.Store(true)
-	f.slot.LetGo()
+	if f.slot.LetGo(); f.seat != nil {
+		f.seat.rehold()
+	}
+}
+
+// HoldAgain undoes LetGo, if the follower held its writer back before.
+func (f *Follower) HoldAgain() {
+	if f.letGo.Store(false); f.duty != passedOver {
+		f.hold()
+	}
+}
+
+func (f *Follower) hold() {
+	if !f.holds {
+		return
+	}
+	if f.slot.Hold(); f.letGo.Load() {
+		f.slot.LetGo()
+	}
+	if f.seat != nil {
+		f.seat.rehold()
+	}
 }
 
 // Close gives up the slot and unmaps the lane.
@@ -131,6 +178,19 @@ func (f *Follower) Close() {
 // Poll does a bounded amount of work, and returns how many records and topics
 // it went through. If there is none, it first looks at the ring spins more times.
 func (f *Follower) Poll(spins int) int {
+	if f.seat != nil {
+		return f.pollSeated()
+	}
+	return f.poll(spins)
+}
+
+func (f *Follower) pollSeated() int {
+	f.takeTurn()
+	defer f.endTurn()
+	return f.poll(0)
+}
+
+func (f *Follower) poll(spins int) int {
 	if f.calm {
 		if n := f.readRing(spins); n > 0 || !f.Dying() {
 			return n
@@ -224,9 +284,10 @@ func (f *Follower) readRing(spins int) (n int) {
 // handle passes any record, by the general path.
 func (f *Follower) handle(rec *ringbuf.Record) error {
 	switch rec.Kind {
-	case ringbuf.Gap:
-		f.reader.Advance()
-		f.sayGap(binary.LittleEndian.Uint64(rec.Data))
+	case ringbuf.Gap, ringbuf.Skip:
+		if f.reader.Advance(); rec.Kind == ringbuf.Gap || rec.Lost() > 0 {
+			f.sayGap(rec.Lost())
+		}
 		return nil
 	case ringbuf.Synced:
 		f.reader.Advance()
@@ -271,7 +332,11 @@ func (f *Follower) passOn(rt *route, l *link, rec *ringbuf.Record) {
 		f.sayStanding(rt, l, ringbuf.StatusOf(rec.Data[0]) == ringbuf.NoImage)
 		return
 	}
-	if f.deliver(l, f.dataMessage(rt, rec, f.shown(l))); !known || rec.Kind == ringbuf.Image {
+	s := f.shown(l)
+	if rec.Marked != ringbuf.Live && f.veil.reason == 0 {
+		s = statuses[rec.Marked]
+	}
+	if f.deliver(l, f.dataMessage(rt, rec, s)); !known || rec.Kind == ringbuf.Image {
 		f.sayVeil(rt, l)
 	}
 }
@@ -284,7 +349,7 @@ func (f *Follower) message(kind message.Kind, topic string) *message.Message {
 
 func (f *Follower) dataMessage(rt *route, rec *ringbuf.Record, s status) *message.Message {
 	m := f.message(message.Kind(rec.Kind), f.routes.name(rt))
-	m.Data, m.Seq, m.Time = rec.Data, rec.Seq, rec.Time
+	m.Data, m.Seq, m.Time, m.Snapshot = rec.Data, rec.Seq, rec.Time, rec.Snapshot
 	m.Status, m.Reason = s.status, s.reason
 	return m
 }

@@ -55,15 +55,16 @@ func (f *Follower) rematch(topic uint32) error {
 	}
 	j.links = j.links[:0]
 	for _, l := range f.routes.links(rt) {
-		if f.attached(rt, &l) {
+		if f.attached(rt, &l) && !f.dropUnwanted(rt, &l) {
 			l.owed = l.owed || missed
 			j.links = append(j.links, l)
 		}
 	}
 	j.matches = f.taps.appendMatches(j.matches[:0], f.routes.name(rt), rt.epoch)
 	for _, i := range j.matches {
-		t := &f.taps.all[i]
-		j.links = append(j.links, link{tap: i, pattern: uint16(t.Patterns.Index(f.routes.name(rt))), owed: missed || bornBefore(t.from)})
+		if t := &f.taps.all[i]; t.tuned == 0 || !linked(j.links, i) {
+			j.links = append(j.links, link{tap: i, pattern: uint16(t.index(f.routes.name(rt))), owed: missed || bornBefore(t.from)})
+		}
 	}
 	f.routes.setLinks(rt, j.links)
 	rt.epoch = f.epoch
@@ -110,7 +111,7 @@ func (f *Follower) handOver(rt *route, l *link, records []ringbuf.Record, st sta
 	if !st.orphans {
 		l.pos = pos
 	}
-	t, s := &f.taps.all[l.tap], st.under(cmp.Or(f.fate(), f.veil.reason))
+	t, s := &f.taps.all[l.tap], f.under(st, cmp.Or(f.fate(), f.veil.reason))
 	if t.pace != nil && len(records) > 0 {
 		t.pace.served = true
 	}

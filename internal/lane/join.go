@@ -82,6 +82,9 @@ func (f *Follower) Add(s *Subscriber, since uint64) {
 		f.join.recall = true
 		t.due = f.restartWalk()
 	}
+	if f.duty == leading {
+		f.place(&t)
+	}
 	if i := f.taps.add(t); s.Conflate > 0 {
 		p := &pace{tap: i, interval: s.Conflate}
 		f.taps.all[i].pace, f.conflation.paces = p, append(f.conflation.paces, p)

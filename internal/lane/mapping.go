@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tickbus/tickbus/internal/message"
@@ -18,6 +19,12 @@ type Mapping struct {
 	resources
 	listener listener
 	told     atomic.Bool // the life word's other waiters have been woken
+
+	sleepers *sleepers // set if they sleep on chimes
+	private  *Writer   // set if it is from Writer.Admit
+	seat     *seat     // set if it is from Seat
+	seating  sync.Mutex
+	share    atomic.Pointer[share] // the latest that Seat made
 }
 
 type resources struct {
@@ -52,14 +59,24 @@ func Map(files []*os.File) (*Mapping, error) {
 // Gone returns why the writer is gone, or 0 while it lives.
 func (m *Mapping) Gone() message.Reason {
 	// In this order, a writer that closes between the two looks is not taken for dead.
-	hungUp := m.lifeline.HungUp()
-	switch {
-	case m.Ended():
+	hungUp := m.private == nil && m.lifeline.HungUp()
+	switch how := message.Reason(m.EndedAs()); {
+	case how == message.Died, how == message.Disconnected:
+		return how
+	case how != 0:
 		return message.Ended
 	case hungUp:
-		return message.Died
+		return m.death()
 	}
 	return 0
+}
+
+// death returns what the writer's death means. A relay's leaves its source cut off.
+func (m *Mapping) death() message.Reason {
+	if m.Layout().Origin != 0 {
+		return message.Disconnected
+	}
+	return message.Died
 }
 
 // Dying reports whether the kernel has begun to end the writer's process. Gone
@@ -77,7 +94,17 @@ func (m *Mapping) spreadDeath() bool {
 
 // AwaitGone returns true once the writer is gone, or false after Close. It
 // touches no mapped memory, so it may run beside Close.
-func (m *Mapping) AwaitGone() bool { return m.lifeline.Wait() }
+func (m *Mapping) AwaitGone() bool {
+	if m.seat == nil {
+		return m.lifeline.Wait()
+	}
+	select {
+	case <-m.seat.gone:
+		return true
+	case <-m.seat.left:
+		return false
+	}
+}
 
 // Admit locks a free slot, and returns the descriptors that hold it. If holds is
 // set, a lossless writer waits for that reader from now on.
@@ -115,7 +142,7 @@ type Counters struct {
 	Silence   Silence
 	Seq       uint64
 	Topics    int
-	BlockedOn int // a slot, or -1
+	BlockedOn int // a slot or a seat, or -1
 }
 
 // Counters returns what the writer has reported.
@@ -123,12 +150,16 @@ func (m *Mapping) Counters() Counters {
 	layout := m.Layout()
 	return Counters{
 		Terms: layout.Terms, Lossless: layout.Lossless, Ready: m.Readiness() != ringbuf.NotReady,
-		Dying: m.Dying(), Silent: m.Silent(), Silence: m.Silence(), Seq: m.Seq(), Topics: m.Topics(), BlockedOn: m.BlockedOn(),
+		Dying: m.Dying(), Silent: m.Silent(), Silence: m.Silence(), Seq: m.Seq(), Topics: m.Topics(), BlockedOn: m.share.Load().blocker(m.BlockedOn()),
 	}
 }
 
 // Progress returns what the reader in a slot has reported, if there is such a slot.
 func (m *Mapping) Progress(slot int) (seq, gaps, lost uint64, ok bool) {
+	if s := m.share.Load().seat(slot); s != nil {
+		seq, gaps, lost = s.slot.Progress()
+		return seq, gaps, lost, true
+	}
 	if slot < 0 || slot >= m.Layout().MaxReaders {
 		return 0, 0, 0, false
 	}
@@ -138,8 +169,12 @@ func (m *Mapping) Progress(slot int) (seq, gaps, lost uint64, ok bool) {
 
 // Close unmaps the lane.
 func (m *Mapping) Close() {
-	m.listener.stop()
-	m.release()
+	switch m.listener.stop(); {
+	case m.seat != nil:
+		m.seat.leave()
+	case m.private == nil:
+		m.release()
+	}
 }
 
 // release ignores errors: there is no unwritten data, and nothing to do about them.

@@ -175,6 +175,9 @@ func (f *Follower) handleMarker(rt *route, rec *ringbuf.Record) error {
 		l := &links[i]
 		f.claim(rt, l)
 		switch {
+		case sent != nil && f.relaying:
+			sent.Source = f.blank.Source
+			f.relaySend(l, rec, sent)
 		case sent != nil && sent.Kind == message.Delta && l.dirty:
 			// It applies to a state that was held back, and a snapshot is on its way.
 		case sent != nil:
@@ -184,7 +187,7 @@ func (f *Follower) handleMarker(rt *route, rec *ringbuf.Record) error {
 				l.pos, l.standing, l.imaged, l.owed = rec.Pos, standing{}, true, false
 			}
 			s := f.shown(l)
-			sent.Codec, sent.Status, sent.Reason = f.blank.Codec, s.status, s.reason
+			sent.Source, sent.Codec, sent.Status, sent.Reason = f.blank.Source, f.blank.Codec, s.status, s.reason
 			if f.deliver(l, sent); sent.Kind == message.Image {
 				f.sayVeil(rt, l)
 			}

@@ -27,11 +27,25 @@ func (f *Follower) ArmForDeath(words *shm.WaitSet) {
 	}
 }
 
+// ArmChime is Arm for a follower that has a seat, or reads a private lane.
+func (f *Follower) ArmChime(c Chime) (fenced bool) {
+	first, armed := f.sleepers.add(c), f.DataBell().Arm()
+	if first && f.seat != nil && f.seat.armed != nil {
+		select {
+		case f.seat.armed <- armed:
+		default: // an older value is waiting there, which does as well
+		}
+	}
+	return f.Fenced()
+}
+
 // Ready, called after arming, reports whether Poll has work that no word will announce.
 func (f *Follower) Ready() bool {
 	if !f.Followed() {
-		return false
+		return !f.ready && f.Readiness() != ringbuf.NotReady
 	}
+	f.takeTurn()
+	defer f.endTurn()
 	return f.Joining() || f.duty == retiring || f.veil.sweeping() || f.wantedVeil() != f.veil.reason ||
 		(f.reader.Ready() || f.ending.reason != 0) && !f.sends.waiting()
 }

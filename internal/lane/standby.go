@@ -73,7 +73,10 @@ func (f *Follower) PassOver() {
 }
 
 func (f *Follower) suspend() {
-	f.reader.Suspend()
+	f.Leave()
+	if f.reader.Suspend(); f.seat != nil {
+		f.seat.rehold()
+	}
 	f.sends.dropBelow(math.MaxUint64)
 	f.sends.stopWaiting()
 	f.forgetDirty()
@@ -91,18 +94,15 @@ func (f *Follower) Lead() {
 	}
 	inPlace := f.duty == waiting
 	if f.duty, f.calm = leading, false; inPlace {
+		f.placeAll()
 		return
 	}
-	if f.holds {
-		if f.slot.Hold(); f.letGo.Load() {
-			f.slot.LetGo()
-		}
-	}
-	if err := f.reader.Join(); err != nil {
+	f.hold()
+	if err := f.joinRing(); err != nil {
 		f.recover(err)
 		return
 	}
-	f.reader.Report()
+	f.placeAll()
 	f.epoch++
 	due := f.restartWalk()
 	for i := range f.taps.all {

@@ -13,7 +13,10 @@ import (
 // Except for Closed, it belongs to the session's goroutine.
 type Subscriber struct {
 	Patterns pattern.Set
-	Handler  func(*message.Message)
+	// Match takes the place of Patterns, for a relay. See Follower.Retune.
+	Match   func(topic string) bool
+	Handler func(*message.Message)
+	Tracker Tracker // may be nil
 	// Conflate, if not 0, is the least time between two states of a topic.
 	Conflate time.Duration
 	// Closed stops deliveries. Whoever sets it must first interrupt the followers:
@@ -34,8 +37,25 @@ type binding struct {
 	pattern string
 }
 
+// index returns the first pattern that matches a topic, or -1.
+func (s *Subscriber) index(topic string) int {
+	switch {
+	case s.Match == nil:
+		return s.Patterns.Index(topic)
+	case s.Match(topic):
+		return 0
+	}
+	return -1
+}
+
 func (s *Subscriber) binding(pattern uint16) *binding {
-	for _, p := range s.Patterns[len(s.bindings):] {
+	if s.bindings == nil && s.Match != nil {
+		s.bindings = []binding{{handler: s.Handler}}
+	}
+	if int(pattern) < len(s.bindings) {
+		return &s.bindings[pattern]
+	}
+	for _, p := range s.Patterns {
 		s.bindings = append(s.bindings, binding{s.Handler, p.String()})
 	}
 	return &s.bindings[pattern]
@@ -52,14 +72,14 @@ func (s *Subscriber) lack(pattern uint16) {
 func (s *Subscriber) Deliver(m *message.Message) {
 	if m.Topic == "" {
 		s.deliver(0, m)
-	} else if pattern := s.Patterns.Index(m.Topic); pattern >= 0 {
+	} else if pattern := s.index(m.Topic); pattern >= 0 {
 		s.deliver(pattern, m)
 	}
 }
 
 func (s *Subscriber) deliver(pattern int, m *message.Message) {
 	if !s.Closed.Load() {
-		m.Pattern = s.Patterns[pattern].String()
+		m.Pattern = s.binding(uint16(pattern)).pattern
 		s.Handler(m)
 	}
 }
@@ -68,6 +88,7 @@ func (s *Subscriber) deliver(pattern int, m *message.Message) {
 type tap struct {
 	*Subscriber
 	epoch uint32 // when it was added
+	tuned uint32 // when it was last retuned
 	from  uint64 // it has no claim on the records below this position
 	due   int    // the walk's progress at which it has been all the way round
 	pace  *pace  // nil unless it is conflated
@@ -96,7 +117,7 @@ func (ts *taps) add(t tap) uint32 {
 	}
 	ts.index[t.Subscriber] = i
 	names, all := t.Patterns.Names()
-	if !all {
+	if !all || t.Match != nil {
 		ts.wild = append(ts.wild, i)
 		return i
 	}
@@ -132,7 +153,7 @@ func (ts *taps) appendMatches(dst []uint32, topic string, after uint32) []uint32
 		}
 	}
 	for _, i := range ts.wild {
-		if t := &ts.all[i]; t.epoch > after && t.Patterns.Match(topic) {
+		if t := &ts.all[i]; max(t.epoch, t.tuned) > after && t.index(topic) >= 0 {
 			dst = append(dst, i)
 		}
 	}

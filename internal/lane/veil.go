@@ -27,13 +27,15 @@ func (f *Follower) wantedVeil() message.Reason {
 		return cmp.Or(now, message.Superseded)
 	case f.ending.drained && (now == f.ending.reason || !f.owesState()):
 		return f.ending.reason
-	case now == message.Died, f.ending.reason == 0 && f.Dying() && !f.reader.Ready():
-		return message.Died
+	case f.veiledForDeath(), f.ending.reason == 0 && f.Dying() && !f.reader.Ready():
+		return f.death()
 	case f.Silent() && (now == message.Silent || !f.reader.Ready()):
 		return message.Silent
 	}
 	return 0
 }
+
+func (f *Follower) veiledForDeath() bool { return f.veil.reason != 0 && f.veil.reason == f.death() }
 
 // sweep moves the veil towards the one that is due, and returns how much it did.
 func (f *Follower) sweep() (n int) {
@@ -48,7 +50,7 @@ func (f *Follower) sweep() (n int) {
 		rt := &f.routes.all[v.next]
 		links := f.routes.links(rt)
 		for i := range links {
-			if l := &links[i]; l.seen && f.attached(rt, l) && l.standing.under(v.before) != f.shown(l) {
+			if l := &links[i]; l.seen && f.attached(rt, l) && l.standing.under(v.before) != f.shown(l) && !f.relaying {
 				f.sayStatus(rt, l, f.shown(l))
 			}
 		}
@@ -61,11 +63,19 @@ func (f *Follower) sweep() (n int) {
 }
 
 // shown returns the status that a link's subscriber is given.
-func (f *Follower) shown(l *link) status { return l.standing.under(f.veil.reason) }
+func (f *Follower) shown(l *link) status { return f.under(l.standing, f.veil.reason) }
+
+// under leaves the veil out for a relay, which ends its own lane instead.
+func (f *Follower) under(s standing, veil message.Reason) status {
+	if f.relaying {
+		return s.status()
+	}
+	return s.under(veil)
+}
 
 // sayVeil follows a message that would otherwise leave its topic looking live.
 func (f *Follower) sayVeil(rt *route, l *link) {
-	if f.veil.reason != 0 {
+	if f.veil.reason != 0 && !f.relaying {
 		f.sayStatus(rt, l, f.shown(l))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/ringbuf"
 	"github.com/tickbus/tickbus/shm"
 )
@@ -20,6 +21,9 @@ type Writer struct {
 	alive  *os.File     // the lifeline's write end
 	unmark func()       // stops the kernel from marking a death
 	unmap  sync.RWMutex // keeps Beat from a closed lane
+
+	sleepers *sleepers // readers in this process
+	room     Chime     // in place of the room bell, on a private lane
 
 	wait     context.Context // nil: never wait for room
 	probedAt time.Time
@@ -40,7 +44,7 @@ const probeEvery = 5 * time.Millisecond
 // Create makes a lane. If it is lossless, publishing waits for room until wait
 // ends, or with a nil wait returns ErrBackPressure.
 func Create(layout ringbuf.Layout, folder ringbuf.Folder, wait context.Context) (*Writer, error) {
-	w := &Writer{wait: wait, unmark: func() {}}
+	w := &Writer{wait: wait, unmark: func() {}, sleepers: &sleepers{}}
 	if err := w.create(layout, folder); err != nil {
 		w.Close()
 		return nil, err
@@ -88,11 +92,15 @@ func (w *Writer) Beat() {
 
 // End tells readers that the writer has closed. Any goroutine may call it
 // before Close; the memory stays mapped until Close, or until w is garbage.
-func (w *Writer) End() {
+func (w *Writer) End() { w.EndAs(message.Ended) }
+
+// EndAs is End for a relay, with the reason that its source is gone.
+func (w *Writer) EndAs(reason message.Reason) {
 	w.StopWaiting()
 	w.unmark()
-	w.Writer.End()
-	_ = w.alive.Close() // a second End finds it closed
+	w.Writer.EndAs(uint8(reason))
+	_ = w.alive.Close() // a second End finds it closed, and a private lane has none
+	w.sleepers.wake()
 }
 
 // Close frees the lane. Without an End before it, readers see a death.
@@ -110,9 +118,17 @@ func (w *Writer) Close() {
 // host keeps ringbuf.Host out of Writer's own methods.
 type host struct{ w *Writer }
 
-func (h host) Wake(word *uint32) { shm.Wake(word) }
+func (h host) Wake(word *uint32) {
+	if h.w.room == nil {
+		shm.Wake(word)
+	}
+	h.w.sleepers.wake()
+}
 
 func (h host) Allocate(offset, size int) error {
+	if h.w.room != nil {
+		return nil
+	}
 	if err := h.w.memory.Allocate(offset, size); err != nil {
 		return err
 	}
@@ -122,7 +138,7 @@ func (h host) Allocate(offset, size int) error {
 
 func (h host) AwaitRoom(slot int) error {
 	w := h.w
-	if w.clearIfDead(slot) {
+	if w.room == nil && w.clearIfDead(slot) {
 		return nil
 	}
 	switch {
@@ -134,8 +150,15 @@ func (h host) AwaitRoom(slot int) error {
 		return w.wait.Err()
 	}
 	bell := w.RoomBell()
-	if armed := bell.Arm(); w.Blocker() >= 0 {
+	switch armed := bell.Arm(); {
+	case w.Blocker() < 0:
+	case w.room == nil:
 		shm.Wait(bell.Word, armed, probeEvery)
+	default:
+		select {
+		case <-w.room:
+		case <-time.After(probeEvery):
+		}
 	}
 	return nil
 }

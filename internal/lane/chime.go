@@ -1,0 +1,50 @@
+package lane
+
+import "sync"
+
+// Chime wakes a goroutine that sleeps on a channel, as one must that shares a
+// slot or reads a private lane. A ring is kept until it is heard.
+type Chime chan struct{}
+
+// NewChime returns a chime that has not been rung.
+func NewChime() Chime { return make(Chime, 1) }
+
+// Ring never blocks. On a nil Chime it does nothing.
+func (c Chime) Ring() {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// sleepers is the chimes to ring at a lane's next commit.
+type sleepers struct {
+	mu     sync.Mutex
+	chimes map[Chime]struct{}
+	only   Chime // the usual case needs no map
+}
+
+// add reports whether c is the first since the last wake.
+func (s *sleepers) add(c Chime) (first bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch first = s.only == nil; {
+	case first, s.only == c:
+		s.only = c
+	case s.chimes == nil:
+		s.chimes = map[Chime]struct{}{c: {}}
+	default:
+		s.chimes[c] = struct{}{}
+	}
+	return first
+}
+
+func (s *sleepers) wake() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.only.Ring()
+	for c := range s.chimes {
+		c.Ring()
+	}
+	s.only, s.chimes = nil, nil
+}

@@ -1,0 +1,36 @@
+package lane
+
+import (
+	"context"
+	"runtime"
+
+	"github.com/tickbus/tickbus/ringbuf"
+	"github.com/tickbus/tickbus/shm"
+)
+
+// CreatePrivate is Create for a lane with one reader, in this process. It works
+// on any system.
+func CreatePrivate(layout ringbuf.Layout, folder ringbuf.Folder, wait context.Context) (*Writer, error) {
+	layout.MaxReaders = 1
+	w := &Writer{wait: wait, unmark: func() {}, sleepers: &sleepers{}, room: NewChime()}
+	var err error
+	if w.memory, err = shm.Private(layout.LaneSize()); err == nil {
+		w.readers, err = shm.Private(layout.ReaderTableSize())
+	}
+	if err == nil {
+		w.Writer, err = ringbuf.NewWriter(layout, w.memory.Bytes, w.readers.Bytes, host{w}, folder)
+	}
+	if err != nil {
+		w.Close()
+		return nil, err
+	}
+	runtime.AddCleanup(w, resources.release, w.resources)
+	return w, nil
+}
+
+// Admit returns the mapping for a private lane's reader, which has slot 0. It
+// must be closed before the next Admit, and before the writer is.
+func (w *Writer) Admit() *Mapping {
+	w.Slot(0).Reset(w.Layout().Lossless)
+	return &Mapping{Lane: w.Lane, private: w, sleepers: w.sleepers}
+}

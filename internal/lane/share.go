@@ -1,0 +1,237 @@
+package lane
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tickbus/tickbus/ringbuf"
+	"github.com/tickbus/tickbus/shm"
+)
+
+// share lets any number of followers in one process read a lane through one
+// mapping, one slot and one sleeping thread. They take turns, so their handlers
+// must never block. On a lossless lane a second slot stands for the slowest.
+type share struct {
+	mapping *Mapping
+	guard   ringbuf.Slot
+	turn    sync.Mutex
+
+	holdLock *os.File // nil on a live lane
+	holdSlot int
+
+	sleepers *sleepers
+	armed    chan uint32 // the data bell's value, from the first sleeper; nil if the writer wakes them itself
+	stop     uint32      // a futex word
+	gone     chan struct{}
+	running  sync.WaitGroup
+
+	mu    sync.Mutex
+	seats map[int]*seat // nil once closed
+	last  int           // seat number
+}
+
+// seat is one follower's part in a share.
+type seat struct {
+	*share
+	number int
+	slot   ringbuf.Slot
+	held   atomic.Uint64 // what the hold slot last took account of
+	left   chan struct{}
+}
+
+// firstSeat keeps seat numbers apart from slots.
+const firstSeat = 1 << 16
+
+// Seat is Admit for a follower in this process whose handlers never block. The
+// mapping that it returns may outlive m.
+func (m *Mapping) Seat(holds bool) (number int, seated *Mapping, err error) {
+	m.seating.Lock()
+	defer m.seating.Unlock()
+	s := m.share.Load().newSeat()
+	if s == nil {
+		sh, err := m.newShare()
+		if err != nil {
+			return 0, nil, err
+		}
+		if old := m.share.Load(); old != nil {
+			sh.last = old.last
+		}
+		m.share.Store(sh)
+		s = sh.newSeat()
+	}
+	s.slot.Reset(holds && s.holdLock != nil)
+	s.rehold()
+	return s.number, &Mapping{Lane: s.mapping.Lane, resources: s.mapping.resources, seat: s, sleepers: s.sleepers}, nil
+}
+
+// WrittenBy says that the lane's writer is in this process, and so can wake
+// seated followers with no thread in between. It must come before Seat.
+func (m *Mapping) WrittenBy(w *Writer) { m.sleepers = w.sleepers }
+
+func (m *Mapping) newShare() (*share, error) {
+	slot, files, err := m.Admit(false)
+	if err != nil {
+		return nil, err
+	}
+	sh := &share{sleepers: m.sleepers, gone: make(chan struct{}), seats: map[int]*seat{}, last: firstSeat}
+	if sh.mapping, err = Map(files); err != nil {
+		return nil, err
+	}
+	if sh.guard = sh.mapping.Slot(slot); m.Layout().Lossless {
+		if sh.holdSlot, files, err = m.Admit(false); err == nil {
+			sh.holdLock = files[1]
+			err = errors.Join(files[0].Close(), files[2].Close())
+		}
+	}
+	if err == nil {
+		err = m.memory.Allocate(m.Layout().Spares(max(slot, sh.holdSlot)))
+	}
+	if err != nil {
+		sh.close()
+		return nil, err
+	}
+	go func() {
+		if sh.mapping.AwaitGone() {
+			close(sh.gone)
+		}
+	}()
+	if sh.sleepers == nil {
+		sh.sleepers, sh.armed = &sleepers{}, make(chan uint32, 1)
+		sh.running.Go(sh.relayWakeUps)
+	}
+	return sh, nil
+}
+
+func (sh *share) newSeat() *seat {
+	if sh == nil {
+		return nil
+	}
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	if sh.seats == nil {
+		return nil
+	}
+	sh.last++
+	s := &seat{share: sh, number: sh.last, slot: ringbuf.NewPrivateSlot(), left: make(chan struct{})}
+	sh.seats[s.number] = s
+	return s
+}
+
+// relayWakeUps sleeps in the kernel for all the sleepers.
+func (sh *share) relayWakeUps() {
+	m := sh.mapping
+	var words shm.WaitSet
+	var life, readiness uint32 // as they were before the last wake-up
+	for armed := range sh.armed {
+		words.Clear()
+		words.Add(m.DataBell().Word, armed)
+		words.Add(&sh.stop, 0)
+		words.Add(m.LifeWord(), life)
+		words.Add(m.ReadinessWord(), readiness)
+		for words.Unchanged() {
+			words.Wait(time.Second)
+		}
+		life, readiness = atomic.LoadUint32(m.LifeWord()), uint32(m.Readiness())
+		sh.sleepers.wake()
+	}
+}
+
+// rehold moves the hold slot if this seat has moved.
+func (s *seat) rehold() {
+	if held := s.slot.Held(); s.held.Load() == held {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.held.Store(s.slot.Held()); s.seats == nil {
+		return
+	}
+	var segment uint64
+	if slowest := s.slowest(); slowest != nil {
+		segment = slowest.held.Load()
+	}
+	s.mapping.Slot(s.holdSlot).HoldAt(segment)
+	if bell := s.mapping.RoomBell(); bell.Ring() {
+		shm.Wake(bell.Word)
+	}
+}
+
+func (sh *share) slowest() (slowest *seat) {
+	for _, s := range sh.seats {
+		if held := s.held.Load(); held != 0 && (slowest == nil || held < slowest.held.Load()) {
+			slowest = s
+		}
+	}
+	return slowest
+}
+
+// blocker returns the seat that a slot stands for, or else the slot.
+func (sh *share) blocker(slot int) int {
+	if sh == nil {
+		return slot
+	}
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	if s := sh.slowest(); s != nil && slot == sh.holdSlot {
+		return s.number
+	}
+	return slot
+}
+
+func (sh *share) seat(number int) *seat {
+	if sh == nil {
+		return nil
+	}
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	return sh.seats[number]
+}
+
+func (s *seat) leave() {
+	close(s.left)
+	s.slot.LetGo()
+	s.rehold()
+	s.mu.Lock()
+	delete(s.seats, s.number)
+	last := len(s.seats) == 0
+	if last {
+		s.seats = nil
+	}
+	s.mu.Unlock()
+	if last {
+		s.close()
+	}
+}
+
+func (sh *share) close() {
+	if sh.armed != nil {
+		close(sh.armed)
+		atomic.StoreUint32(&sh.stop, 1)
+		shm.Wake(&sh.stop)
+		sh.running.Wait()
+	}
+	sh.guard.Reset(false)
+	if sh.holdLock != nil {
+		sh.mapping.Slot(sh.holdSlot).Reset(false)
+		_ = sh.holdLock.Close() // it has no data to lose
+	}
+	sh.mapping.Close()
+}
+
+// takeTurn must come before a seated follower looks at the ring, and endTurn after.
+func (f *Follower) takeTurn() {
+	if s := f.seat; s != nil {
+		s.turn.Lock()
+		f.reader.Borrow(s.guard)
+	}
+}
+
+func (f *Follower) endTurn() {
+	if s := f.seat; s != nil {
+		s.turn.Unlock()
+		s.rehold()
+	}
+}
