@@ -9,18 +9,23 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/seam"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
-// Bus is a connection to a distributor. If the connection breaks, data keeps
-// flowing, and the Bus reconnects and registers everything again by itself.
+// Bus is a connection to a distributor. If the connection breaks, data in shared
+// memory keeps flowing, and the Bus reconnects and registers everything again by itself.
 // Calls that need the distributor meanwhile wait for it, until their context ends.
 type Bus struct {
 	busConfig
-	paths  []string
-	secret []byte
+	secret    []byte
+	dial      seam.Dialer
+	transport string
+	streamed  bool // messages go over the connection
+	seated    bool // it is inside the distributor
 
 	life context.Context
 	end  context.CancelFunc
@@ -30,38 +35,29 @@ type Bus struct {
 	// A change and the frame that announces it are made under it together, so
 	// registering again never races with either. Nothing blocks while holding it.
 	mu         sync.Mutex
-	conn       *wire.Conn // nil between connections
-	instance   uint64     // of the distributor
-	lastID     uint64     // of requests, subscriptions and notifiers
+	conn       seam.Conn // nil between connections
+	instance   uint64    // of the distributor
+	lastID     uint64    // of requests, subscriptions and notifiers
 	requests   map[uint32]*request
 	publishers map[*Publisher]bool // whether the distributor has accepted it
 	sessions   map[*Session]struct{}
 	watches    map[uint64]*watch
 	notifiers  map[uint64]*Notifier
+	remotes    map[uint64]*remoteSession
+	legs       map[uint64]*leg
+	resumes    uint64 // reconnections, if it is streamed
 }
 
-// Option configures Connect.
-type Option func(*busConfig)
-
-type busConfig struct {
-	name string
-	log  *slog.Logger
-}
-
-// Name sets how the client shows in status. The default is the program's name.
-func Name(name string) Option { return func(c *busConfig) { c.name = name } }
-
-// Logger sets where the client reports what no call returns: a lost
-// connection, or a topic left with no image. The default is slog.Default.
-func Logger(log *slog.Logger) Option { return func(c *busConfig) { c.log = log } }
-
-// Connect connects to the distributor at address: the path of its socket, or
-// several separated by commas to try in turn. The empty address is TICKBUS_ADDR,
-// or else the user's default socket. If none is running, Connect keeps trying
-// until ctx ends. The context has no effect once Connect has returned.
+// Connect connects to the distributor at address: the path of its socket,
+// tcp://host:port or tls://host:port; or several, separated by commas, to fail
+// over. The empty address is TICKBUS_ADDR, or else the user's default socket. If
+// every address is on this host, the bus uses shared memory where it can.
+//
+// If no distributor is running, Connect keeps trying until ctx ends. The context
+// has no effect once Connect has returned.
 func Connect(ctx context.Context, address string, options ...Option) (*Bus, error) {
 	b := &Bus{
-		busConfig:  busConfig{name: filepath.Base(os.Args[0]), log: slog.Default()},
+		busConfig:  busConfig{name: filepath.Base(os.Args[0]), log: slog.Default(), keepAlive: wire.DefaultHeartbeat},
 		secret:     []byte(rand.Text()),
 		done:       make(chan struct{}),
 		requests:   map[uint32]*request{},
@@ -69,24 +65,43 @@ func Connect(ctx context.Context, address string, options ...Option) (*Bus, erro
 		sessions:   map[*Session]struct{}{},
 		watches:    map[uint64]*watch{},
 		notifiers:  map[uint64]*Notifier{},
+		remotes:    map[uint64]*remoteSession{},
+		legs:       map[uint64]*leg{},
 	}
 	for _, option := range options {
 		option(&b.busConfig)
 	}
-	err := message.CheckName("client", b.name)
-	if err != nil {
-		return nil, err
-	}
-	if b.paths, err = wire.SocketPaths(address); err != nil {
-		return nil, err
-	}
-	if b.conn, b.instance, err = b.dial(ctx, true); err != nil {
+	if err := b.connect(ctx, address); err != nil {
 		return nil, err
 	}
 	b.life, b.end = context.WithCancel(context.Background())
 	go b.receive(b.conn)
 	return b, nil
 }
+
+func (b *Bus) connect(ctx context.Context, address string) (err error) {
+	if err := message.CheckName("client", b.name); err != nil {
+		return err
+	}
+	if b.keepAlive < wire.MinHeartbeat || b.keepAlive > wire.MaxHeartbeat {
+		return message.Errorf(ErrInvalid, "a keep-alive of %v is not between %v and %v", b.keepAlive, wire.MinHeartbeat, wire.MaxHeartbeat)
+	}
+	d := &dialer{busConfig: &b.busConfig, secret: b.secret, transport: "shm"}
+	if b.dial = seam.Of[seam.Dialer](ctx); b.dial != nil {
+		b.seated = true
+	} else if d.endpoints, err = wire.Endpoints(address); err == nil {
+		b.dial = d.dial
+	} else {
+		return err
+	}
+	b.conn, b.instance, err = b.dial(ctx)
+	b.streamed, b.transport = d.streamed, d.transport
+	return err
+}
+
+// Transport returns how messages travel: "shm", or over the connection, which
+// was first made by "unix", "tcp" or "tls".
+func (b *Bus) Transport() string { return b.transport }
 
 // ID returns the id by which others send to this client. It stays the same when
 // the distributor restarts, and no other client can take it.
@@ -95,8 +110,9 @@ func (b *Bus) ID() string { return wire.ClientID(b.secret) }
 // Close ends the bus's publishers, sessions and notifiers, and disconnects. It is
 // safe while they are in use: nothing is unmapped under a handler or a publish.
 // It cannot flush a batch, which belongs to its publisher's goroutine, so close
-// publishers first.
+// publishers first. Over TCP it waits up to a second for what they have published to arrive.
 func (b *Bus) Close() error {
+	b.drainUplinks()
 	b.mu.Lock()
 	b.end()
 	for p := range b.publishers {
@@ -104,6 +120,9 @@ func (b *Bus) Close() error {
 	}
 	sessions, notifiers := slices.Collect(maps.Keys(b.sessions)), slices.Collect(maps.Values(b.notifiers))
 	if b.conn != nil {
+		for id := range b.remotes {
+			b.post(&wire.Detach{Stream: id})
+		}
 		b.conn.Cut(ErrClosed)
 	}
 	b.mu.Unlock()
@@ -116,6 +135,29 @@ func (b *Bus) Close() error {
 	<-b.done
 	return nil
 }
+
+func (b *Bus) drainUplinks() {
+	var uplinks []*uplink
+	b.mu.Lock()
+	for p := range b.publishers {
+		if p.uplink != nil {
+			uplinks = append(uplinks, p.uplink)
+			p.end()
+		}
+	}
+	b.mu.Unlock()
+	ctx, cancel := context.WithTimeout(b.life, time.Second)
+	defer cancel()
+	for _, u := range uplinks {
+		select {
+		case <-u.stopped:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// streamConn runs under Bus.mu, while there is a connection.
+func (b *Bus) streamConn() *wire.Conn { return b.conn.(*wire.Conn) }
 
 func (b *Bus) closed() bool { return b.life.Err() != nil }
 

@@ -1,92 +1,15 @@
 package client
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"math/rand/v2"
-	"net"
-	"os"
-	"strings"
 	"time"
 
+	"github.com/tickbus/tickbus/internal/seam"
 	"github.com/tickbus/tickbus/internal/wire"
-	"github.com/tickbus/tickbus/shm"
 )
-
-const (
-	handshakeTimeout = 5 * time.Second
-	firstRetry       = 5 * time.Millisecond
-	slowestRetry     = wire.ReturnGrace / 3
-)
-
-// dial tries the sockets in turn until one answers or ctx ends. The first time,
-// a refusal that waiting will not mend is an error at once.
-func (b *Bus) dial(ctx context.Context, first bool) (*wire.Conn, uint64, error) {
-	where, logged := strings.Join(b.paths, ","), ""
-	for delay := firstRetry; ; delay = min(2*delay, slowestRetry) {
-		var cause error
-		refusals := 0
-		for _, path := range b.paths {
-			conn, instance, err := b.greet(ctx, path)
-			if err == nil {
-				return conn, instance, nil
-			}
-			if _, refused := errors.AsType[*wire.Error](err); refused || errors.Is(err, os.ErrPermission) {
-				cause = fmt.Errorf("connecting to %s: %w", path, err)
-				refusals++
-			}
-		}
-		switch {
-		case first && refusals == len(b.paths):
-			return nil, 0, cause
-		case first && delay == firstRetry && ctx.Err() == nil:
-			b.log.Warn("no distributor is running; start one with `tickbus serve`. Still trying", "bus", where)
-		case cause != nil && cause.Error() != logged:
-			logged = cause.Error()
-			b.log.Warn("the distributor refuses this client. Still trying", "error", cause)
-		}
-		select {
-		case <-ctx.Done():
-			return nil, 0, fmt.Errorf("%w answers at %s; start one with `tickbus serve` (%w)", ErrNoDistributor, where, ctx.Err())
-		case <-time.After(delay/2 + rand.N(delay/2)):
-		}
-	}
-}
-
-func (b *Bus) greet(ctx context.Context, path string) (*wire.Conn, uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, "unix", path)
-	if err != nil {
-		return nil, 0, err
-	}
-	conn := wire.NewConn(socket.(*net.UnixConn), 0)
-	stop := context.AfterFunc(ctx, func() { conn.Cut(ctx.Err()) })
-	conn.Post(wire.Frame{ID: 1, Body: &wire.Hello{
-		Magic: wire.Magic, MinVersion: wire.Version, MaxVersion: wire.Version, Secret: b.secret, Name: b.name,
-	}})
-	f, err := conn.Receive(wire.MaxHello)
-	shm.CloseAll(f.Files)
-	if !stop() {
-		err = ctx.Err()
-	}
-	var welcome *wire.Welcome
-	if err == nil {
-		welcome, err = replyAs[*wire.Welcome](f.Body)
-	}
-	if err == nil && welcome.Version != wire.Version {
-		err = wire.Errorf(wire.Unsupported, "the distributor chose protocol version %d and the client speaks %d; upgrade the older side", welcome.Version, wire.Version)
-	}
-	if err != nil {
-		conn.Close()
-		return nil, 0, err
-	}
-	return conn, welcome.Instance, nil
-}
 
 // receive reads from the distributor, and reconnects, until the bus is closed.
-func (b *Bus) receive(conn *wire.Conn) {
+func (b *Bus) receive(conn seam.Conn) {
 	defer close(b.done)
 	for {
 		cause := b.readFrames(conn)
@@ -95,17 +18,22 @@ func (b *Bus) receive(conn *wire.Conn) {
 		if b.closed() {
 			return
 		}
-		b.log.Warn("lost the distributor; local data keeps flowing. Reconnecting", "cause", cause)
+		if b.streamed {
+			b.log.Warn("lost the distributor; its topics are stale. Reconnecting", "cause", cause)
+			time.Sleep(rand.N(4 * firstRetry)) // lest all its clients come back at once
+		} else {
+			b.log.Warn("lost the distributor; local data keeps flowing. Reconnecting", "cause", cause)
+		}
 		var instance uint64
 		var err error
-		if conn, instance, err = b.dial(b.life, false); err != nil {
+		if conn, instance, err = b.dial(b.life); err != nil {
 			return
 		}
 		b.reconnected(conn, instance)
 	}
 }
 
-func (b *Bus) readFrames(conn *wire.Conn) error {
+func (b *Bus) readFrames(conn seam.Conn) error {
 	for {
 		f, err := conn.Receive(wire.MaxReply)
 		if err != nil {
@@ -115,12 +43,26 @@ func (b *Bus) readFrames(conn *wire.Conn) error {
 			b.takeOffer(offer, f.Files)
 			continue
 		}
-		shm.CloseAll(f.Files)
+		f.Discard()
 		if reason, ok := f.Body.(*wire.Error); ok && f.ID == 0 {
 			return reason
 		}
-		b.dispatch(f)
+		if chunk, ok := f.Body.(*wire.Chunk); !ok {
+			b.dispatch(f)
+		} else if err := b.takeChunk(chunk); err != nil {
+			return err
+		}
 	}
+}
+
+func (b *Bus) takeChunk(chunk *wire.Chunk) error {
+	b.mu.Lock()
+	r := b.remotes[chunk.Stream]
+	b.mu.Unlock()
+	if r == nil {
+		return nil
+	}
+	return r.inbox.Put(chunk)
 }
 
 // dispatch ignores a push that it does not know, or whose addressee has gone.
@@ -145,6 +87,14 @@ func (b *Bus) dispatch(f wire.Frame) {
 		if n := b.notifiers[body.Notifier]; n != nil {
 			n.notice(body)
 		}
+	case *wire.Ack:
+		if l := b.legs[body.Stream]; l != nil {
+			l.sender.Ack(body.Position)
+		}
+	case *wire.Arrived:
+		if l := b.legs[body.Stream]; l != nil {
+			l.progress(body)
+		}
 	}
 }
 
@@ -152,6 +102,17 @@ func (b *Bus) disconnected() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.conn = nil
+	for _, r := range b.remotes {
+		r.inbox.Pause()
+	}
+	for _, l := range b.legs {
+		l.cut()
+	}
+	for _, w := range b.watches {
+		if b.seated {
+			w.letGo() // its client is cut off, and may never be back
+		}
+	}
 	for id, r := range b.requests {
 		if r.once && r.posted {
 			delete(b.requests, id)
@@ -161,7 +122,7 @@ func (b *Bus) disconnected() {
 }
 
 // reconnected registers everything again, and then repeats the open requests.
-func (b *Bus) reconnected(conn *wire.Conn, instance uint64) {
+func (b *Bus) reconnected(conn seam.Conn, instance uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed() {
@@ -170,9 +131,12 @@ func (b *Bus) reconnected(conn *wire.Conn, instance uint64) {
 	}
 	b.conn, b.instance = conn, instance
 	open := b.openRequests()
+	if b.streamed {
+		b.resumeSessions()
+	}
 	for p, accepted := range b.publishers {
 		if accepted {
-			b.restore("publisher", p.feed, func() bool { return b.publishers[p] }, p.registration)
+			b.restore(restoring{what: "publisher", feed: p.feed, wanted: func() bool { return b.publishers[p] }, frame: p.registration})
 		}
 	}
 	for _, w := range b.watches {

@@ -56,7 +56,7 @@ func bestOf(members []*source, leader *source) (best *source) {
 		if fitness == lane.Unfit || !src.unblocked() || leader != nil && fitness != lane.Fit {
 			continue
 		}
-		if best == nil || cmp.Or(cmp.Compare(fitness, bestFitness), cmp.Compare(src.terms.Priority, best.terms.Priority)) > 0 {
+		if best == nil || cmp.Or(cmp.Compare(fitness, bestFitness), lane.Outranks(src.terms, best.terms)) > 0 {
 			best, bestFitness = src, fitness
 		}
 	}

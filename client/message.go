@@ -27,7 +27,7 @@ type (
 	//	Reason    why Status is Stale
 	//	Snapshot  it is state handed over on joining or healing
 	//	Sent      it was addressed to this client alone
-	//	Lost      on a Gap, the source's messages that were missed, on all topics
+	//	Lost      on a Gap, the source's messages that were missed, on all topics; 0 if unknown
 	Message = message.Message
 	// Kind says what a message is.
 	Kind = message.Kind
@@ -93,6 +93,8 @@ var (
 	ErrDuplicateSubscription = errors.New("the session already has this subscription")
 	// ErrNoRecipient means that a send's client is gone, or does not subscribe to its topic.
 	ErrNoRecipient = wire.ErrNoRecipient
+	// ErrDenied means that the bus did not accept the credentials, or that they lack a right.
+	ErrDenied = wire.ErrDenied
 	// ErrNoDistributor means that no distributor answered before the context ended.
 	ErrNoDistributor = errors.New("no distributor")
 	// ErrInterrupted means that the connection broke before the reply, so the

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/pattern"
+	"github.com/tickbus/tickbus/internal/seam"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
@@ -28,8 +29,8 @@ type Notifier struct {
 
 	// Bus.mu guards these.
 	queue  []Notification
-	known  map[noticeKey]*wire.Conn // the connection that last confirmed it
-	counts map[string]int           // by pattern
+	known  map[noticeKey]seam.Conn // the connection that last confirmed it
+	counts map[string]int          // by pattern
 	err    error
 }
 
@@ -77,7 +78,7 @@ func (b *Bus) notifier(ctx context.Context, feed string) (*Notifier, error) {
 	}
 	n := &Notifier{
 		bus: b, feed: feed, more: make(chan struct{}, 1), stop: make(chan struct{}),
-		known: map[noticeKey]*wire.Conn{}, counts: map[string]int{},
+		known: map[noticeKey]seam.Conn{}, counts: map[string]int{},
 	}
 	b.mu.Lock()
 	n.id = b.nextID()
@@ -166,7 +167,7 @@ func (n *Notifier) change(key noticeKey, add bool) {
 
 func (n *Notifier) restore() {
 	b, conn := n.bus, n.bus.conn
-	b.restore("notifier", n.feed, func() bool { return n.err == nil }, n.registration)
+	b.restore(restoring{what: "notifier", feed: n.feed, wanted: func() bool { return n.err == nil }, frame: n.registration})
 	time.AfterFunc(notifyGrace, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()

@@ -24,6 +24,7 @@ type Publisher struct {
 	publisherConfig
 	bus    *Bus
 	lane   *lane.Writer
+	uplink *uplink // set if the bus is streamed
 	feed   string
 	source Source
 
@@ -56,7 +57,13 @@ func (p *Publisher) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if p.lane, err = lane.Create(layout, NewFolder(p.codec), p.wait); err != nil {
+	create := lane.Create
+	if p.bus.streamed {
+		if create = lane.CreatePrivate; layout.MaxMessage > wire.MaxRelayedMessage {
+			return message.Errorf(ErrLimit, "messages of %s are over the limit of %s without shared memory", message.Bytes(layout.MaxMessage), message.Bytes(wire.MaxRelayedMessage))
+		}
+	}
+	if p.lane, err = create(layout, NewFolder(p.codec), p.wait); err != nil {
 		return err
 	}
 	p.ring = p.lane.Writer
@@ -67,11 +74,15 @@ func (p *Publisher) open(ctx context.Context) error {
 	b.mu.Lock()
 	b.publishers[p] = false
 	b.mu.Unlock()
-	_, err = call[*wire.OK](ctx, b, request{frame: p.registration, done: func(reply wire.Body, _ error) {
-		if _, ok := reply.(*wire.OK); ok && !b.closed() {
-			b.publishers[p] = true
-		}
-	}})
+	if b.streamed {
+		err = p.openUplink(ctx)
+	} else {
+		_, err = call[*wire.OK](ctx, b, request{frame: p.registration, done: func(reply wire.Body, _ error) {
+			if _, ok := reply.(*wire.OK); ok && !b.closed() {
+				b.publishers[p] = true
+			}
+		}})
+	}
 	if err == nil && b.closed() {
 		err = ErrClosed
 	}
@@ -198,7 +209,8 @@ func (p *Publisher) WaitSubscribers(ctx context.Context, n int) error {
 
 // Close flushes an open batch and ends the source. Subscribers get all that it
 // published and then Stale, and the distributor keeps its last values.
-// It fails only if the bus was closed first, with a batch open.
+// It fails if the bus was closed first, with a batch open. Over TCP it waits for
+// the messages to reach the bus, and fails after five seconds without progress.
 func (p *Publisher) Close() (err error) {
 	p.lane.StopWaiting() // another goroutine may be waiting, with the lock
 	if p.locked {
@@ -216,7 +228,9 @@ func (p *Publisher) Close() (err error) {
 	p.bus.mu.Lock()
 	p.end()
 	p.bus.mu.Unlock()
-	p.freed = true
+	if p.freed = true; p.uplink != nil {
+		err = errors.Join(err, p.uplink.drain(func() bool { return p.lossless && (p.wait == nil || p.wait.Err() == nil) }))
+	}
 	p.lane.Close()
 	return err
 }

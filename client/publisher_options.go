@@ -24,11 +24,12 @@ type publisherConfig struct {
 	wait      context.Context
 	locked    bool
 	needImage func(*Topic)
+	onLoss    func(first, last uint64)
 }
 
 func (c *publisherConfig) layout() (ringbuf.Layout, error) {
 	layout, err := c.limits.Layout(c.lossless)
-	layout.Terms = ringbuf.Terms{Heartbeat: c.heartbeat, Group: c.group, Priority: int32(c.priority)}
+	layout.Terms = ringbuf.Terms{Heartbeat: c.heartbeat, Group: c.group, Priority: int32(c.priority), Born: now()}
 	switch {
 	case err != nil:
 	case c.heartbeat != 0 && (c.heartbeat < lane.MinHeartbeat || c.heartbeat > lane.MaxHeartbeat):
@@ -82,6 +83,14 @@ func Standby(group string, priority int) PublisherOption {
 // image that includes every delta published so far, that call's too.
 func OnNeedImage(publish func(*Topic)) PublisherOption {
 	return func(c *publisherConfig) { c.needImage = publish }
+}
+
+// OnLoss sets what to call when a TCP connection has come back, and the messages
+// from one seq to another may not have reached the bus. Subscribers get a gap and
+// each topic's state, so only events need thought. It runs on a goroutine of its
+// own. By default the loss is logged.
+func OnLoss(report func(first, last uint64)) PublisherOption {
+	return func(c *publisherConfig) { c.onLoss = report }
 }
 
 // RingSize sets about how many bytes a subscriber can fall behind before it is

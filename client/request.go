@@ -15,6 +15,7 @@ import (
 type request struct {
 	frame func() (wire.Frame, error) // made anew for each connection
 	done  func(wire.Body, error)
+	via   func(wire.Frame) error // in place of the connection
 	// once fails the request if its connection breaks, instead of repeating it.
 	once   bool
 	posted bool
@@ -45,13 +46,17 @@ func (b *Bus) start(r *request) (id uint32) {
 
 func (b *Bus) transmit(id uint32, r *request) {
 	f, err := r.frame()
+	switch f.ID, r.posted = id, true; {
+	case err != nil:
+	case r.via != nil:
+		err = r.via(f)
+	default:
+		b.conn.Post(f)
+	}
 	if err != nil {
 		delete(b.requests, id)
 		r.done(nil, err)
-		return
 	}
-	f.ID, r.posted = id, true
-	b.conn.Post(f)
 }
 
 func (b *Bus) openRequests() []uint32 { return slices.Sorted(maps.Keys(b.requests)) }
@@ -86,7 +91,7 @@ func call[Reply wire.Body](ctx context.Context, b *Bus, r request) (reply Reply,
 	delete(b.requests, id)
 	switch {
 	case body != nil:
-		return replyAs[Reply](body)
+		return wire.ReplyAs[Reply](body)
 	case b.closed():
 		return reply, fmt.Errorf("the bus is %w", ErrClosed)
 	case !unanswered:
@@ -97,27 +102,24 @@ func call[Reply wire.Body](ctx context.Context, b *Bus, r request) (reply Reply,
 	return reply, fmt.Errorf("waiting for the distributor's reply: %w", ctx.Err())
 }
 
-func replyAs[Reply wire.Body](body wire.Body) (Reply, error) {
-	reply, ok := body.(Reply)
-	if ok {
-		return reply, nil
-	}
-	if refusal, ok := body.(*wire.Error); ok {
-		return reply, refusal
-	}
-	return reply, wire.Errorf(wire.Malformed, "the distributor's reply is an unexpected %s frame", wire.Name(body))
-}
-
 // restoreRetry is the pause before asking again for what a new distributor refused.
 const restoreRetry = time.Second
 
+// restoring is something to register again.
+type restoring struct {
+	what, feed string
+	wanted     func() bool
+	frame      func() (wire.Frame, error)
+	session    *Session // if it is one's, Run returns a refused right
+}
+
 // restore registers something again after a reconnection. Nobody waits for the
 // answer, so a refusal is logged, and the request repeated while it is wanted.
-func (b *Bus) restore(what, feed string, wanted func() bool, frame func() (wire.Frame, error)) {
+func (b *Bus) restore(r restoring) {
 	conn, logged := b.conn, false
 	var try func()
 	try = func() {
-		b.start(&request{frame: frame, once: true, done: func(body wire.Body, err error) {
+		b.start(&request{frame: r.frame, once: true, done: func(body wire.Body, err error) {
 			if refusal, ok := body.(*wire.Error); ok {
 				err = refusal
 			}
@@ -126,12 +128,15 @@ func (b *Bus) restore(what, feed string, wanted func() bool, frame func() (wire.
 			}
 			if !logged {
 				logged = true
-				go b.log.Error("could not register a "+what+" again. Still trying", "feed", feed, "error", err)
+				go b.log.Error("could not register a "+r.what+" again. Still trying", "feed", r.feed, "error", err)
+				if s := r.session; s != nil && errors.Is(err, ErrDenied) {
+					s.post(func() { s.failures = append(s.failures, fmt.Errorf("feed %q: %w", r.feed, err)) })
+				}
 			}
 			time.AfterFunc(restoreRetry, func() {
 				b.mu.Lock()
 				defer b.mu.Unlock()
-				if b.conn == conn && wanted() {
+				if b.conn == conn && r.wanted() {
 					try()
 				}
 			})

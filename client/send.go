@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -27,25 +28,16 @@ func (b *Bus) Send(ctx context.Context, client, feed, topic string, kind Kind, d
 func (t *Topic) Send(ctx context.Context, client string, kind Kind, data []byte) error {
 	p := t.pub
 	return p.do(t, len(data), func() error {
-		// Making room first settles where the marker goes, and that it can.
-		if _, err := p.ring.Claim(lane.MarkerSize); err != nil {
-			return err
+		if p.uplink != nil {
+			return p.uplink.send(ctx, &wire.Send{Client: client, Feed: p.feed, Parcel: wire.Parcel{Topic: t.name, Kind: kind, Time: now(), Source: p.source, Data: bytes.Clone(data)}})
 		}
-		p.ring.Abandon()
-		ticket := p.ring.Pos()
-		mark := func(kind Kind, address uint64) error {
-			marker, body := lane.Marker(kind, address, ticket)
-			return p.ring.Publish(&t.state, marker, 0, body)
-		}
-		sent, err := p.bus.send(ctx, client, p.feed, wire.Parcel{Topic: t.name, Kind: kind, Source: p.source, Ticket: ticket, Data: data})
-		if errors.Is(err, ErrInterrupted) || err != nil && ctx.Err() != nil {
-			// It may have gone, so a marker for nobody uses its ticket up.
-			return errors.Join(err, mark(Event, 0))
-		}
-		for i := 0; err == nil && i < len(sent.Watches); i++ {
-			err = mark(kind, sent.Watches[i])
-		}
-		return err
+		return p.lane.Send(&t.state, kind, func(ticket uint64) (watches []uint64, unsure bool, err error) {
+			sent, err := p.bus.send(ctx, client, p.feed, wire.Parcel{Topic: t.name, Kind: kind, Source: p.source, Ticket: ticket, Data: data})
+			if err != nil {
+				return nil, errors.Is(err, ErrInterrupted) || ctx.Err() != nil, err
+			}
+			return sent.Watches, false, nil
+		})
 	})
 }
 

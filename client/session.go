@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/seam"
 	"github.com/tickbus/tickbus/ringbuf"
 	"github.com/tickbus/tickbus/shm"
 )
@@ -20,7 +23,9 @@ type Session struct {
 	// message: a task, a context's end, or a follower's change of stage.
 	interrupt atomic.Uint32
 	state     atomic.Uint32
-	doorbell  uint32 // a futex word, rung with interrupt
+	doorbell  uint32         // a futex word, rung with interrupt
+	chime     lane.Chime     // in place of the doorbell, if it maps no lanes itself
+	remote    *remoteSession // set if its bus is streamed
 	bus       *Bus
 	sessionConfig
 
@@ -31,6 +36,7 @@ type Session struct {
 	failures []error
 	end      endWatch
 	idle     idler
+	hook     *seam.Loop
 
 	// Bus.mu guards these.
 	tasks     []func() // for the loop
@@ -81,6 +87,12 @@ func (b *Bus) Session(options ...SessionOption) *Session {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.streamed || b.seated {
+		s.chime = lane.NewChime()
+	}
+	if b.streamed {
+		s.remote = newRemoteSession(s)
+	}
 	if s.closing = b.closed(); s.closing {
 		s.state.Store(stateClosed)
 	} else {
@@ -115,7 +127,11 @@ func (s *Session) Run(ctx context.Context) error {
 	returned := false
 	defer s.leave(&returned)
 	defer context.AfterFunc(ctx, s.ring)()
-	err := s.run(ctx)
+	run := s.run
+	if s.hook = seam.Of[*seam.Loop](ctx); s.hook != nil {
+		run = s.runSeated
+	}
+	err := run(ctx)
 	returned = true
 	if err == io.EOF {
 		return nil
@@ -143,6 +159,27 @@ func (s *Session) run(ctx context.Context) error {
 	}
 }
 
+// runSeated is run inside the distributor, which never spins.
+func (s *Session) runSeated(ctx context.Context) error {
+	s.hook.Bind(s.ring)
+	for s.interrupt.Store(1); ; {
+		if s.interrupt.Load() != 0 {
+			if err := cmp.Or(s.attend(), ctx.Err()); err != nil {
+				return err
+			}
+		}
+		s.hook.Reading = true
+		idle := s.read(0) == 0 && s.interrupt.Load() == 0
+		s.hook.Reading = false
+		if err := s.hook.Between(idle); err != nil {
+			return err
+		}
+		if idle {
+			s.sleep()
+		}
+	}
+}
+
 // Poll is Run for an application's own loop: it does a bounded amount of work and
 // never waits. It returns 0 if there was nothing to do.
 func (s *Session) Poll() (work int, err error) {
@@ -164,6 +201,9 @@ func (s *Session) Poll() (work int, err error) {
 // read polls each source once. After an interrupt it goes on from the next, so
 // that one which keeps interrupting cannot starve the others.
 func (s *Session) read(spins int) (n int) {
+	if s.remote != nil {
+		return s.remote.read()
+	}
 	for range s.reading {
 		if s.turn >= len(s.reading) {
 			s.turn = 0
@@ -246,7 +286,9 @@ func (s *Session) attend() error {
 		s.interrupt.Store(1)
 		return err
 	}
-	if s.untilEnd && s.reachedEnd() {
+	if s.hook != nil && s.hook.Over != nil {
+		s.hook.Over(s.reachedEnd())
+	} else if s.untilEnd && s.reachedEnd() {
 		s.interrupt.Store(1)
 		return io.EOF
 	}
@@ -260,8 +302,9 @@ func (s *Session) post(task func()) {
 }
 
 func (s *Session) ring() {
-	s.interrupt.Store(1)
-	if bell := (ringbuf.Bell{Word: &s.doorbell}); bell.Ring() {
+	if s.interrupt.Store(1); s.chime != nil {
+		s.chime.Ring()
+	} else if bell := (ringbuf.Bell{Word: &s.doorbell}); bell.Ring() {
 		shm.Wake(bell.Word)
 	}
 }
@@ -276,6 +319,9 @@ func (s *Session) Close() error {
 		delete(b.sessions, s)
 		for _, w := range s.watches {
 			w.retire()
+		}
+		if s.remote != nil {
+			s.remote.retire()
 		}
 		s.ring()
 	}

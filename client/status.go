@@ -19,7 +19,9 @@ type (
 	PublisherStatus = wire.PublisherStatus
 	// SubscriberStatus is how one session stands on one feed.
 	SubscriberStatus = wire.SubscriberStatus
-	// ClientInfo has a Client's id, Name and PID.
+	// LinkStatus is how one mapping of a feed between two buses stands.
+	LinkStatus = wire.LinkStatus
+	// ClientInfo has a Client's id, Name, PID, Transport, Address and Identity.
 	ClientInfo = wire.ClientInfo
 )
 

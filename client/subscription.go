@@ -11,15 +11,21 @@ import (
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/pattern"
+	"github.com/tickbus/tickbus/internal/seam"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
 // Subscription is one handler on some of a feed's topics.
 type Subscription struct {
 	subscriber lane.Subscriber
-	watch      *watch
+	session    *Session
+	watch      *watch    // nil if the session is remote
+	tap        *wire.Tap // set if it is
 	id         uint64
-	announced  bool // guarded by Bus.mu
+
+	// Bus.mu guards these.
+	announced   bool
+	announcedOn uint64 // Bus.resumes then
 
 	// Only the session's loop uses these.
 	unsynced   bool
@@ -36,6 +42,7 @@ type subscribeConfig struct {
 	conflate time.Duration
 	bare     bool
 	quiet    bool // providers and publishers are not told
+	tracker  lane.Tracker
 }
 
 // Also adds patterns to a subscription. A message that matches several is
@@ -83,6 +90,9 @@ func (s *Session) Subscribe(ctx context.Context, feed, topics string, handler fu
 	for _, option := range options {
 		option(&config)
 	}
+	if hook := seam.Of[*seam.Subscribing](ctx); hook != nil {
+		config.quiet, config.tracker = hook.Quiet, hook.Tracker
+	}
 	if err := message.CheckName("feed", feed); err != nil {
 		return nil, err
 	}
@@ -118,6 +128,10 @@ func (s *Session) newSubscription(feed string, config subscribeConfig, handler f
 	if s.closing {
 		return nil, errSessionClosed
 	}
+	sub := &Subscription{subscriber: lane.Subscriber{Patterns: set, Handler: handler, Conflate: config.conflate, Tracker: config.tracker}, session: s, id: b.nextID()}
+	if s.remote != nil {
+		return sub, s.remote.add(sub, feed, config)
+	}
 	for _, w := range []*watch{s.watches[watchKey{feed, false}], s.watches[watchKey{feed, true}]} {
 		for _, p := range set {
 			if w != nil && w.patterns[p.String()] {
@@ -126,8 +140,7 @@ func (s *Session) newSubscription(feed string, config subscribeConfig, handler f
 		}
 	}
 	w := s.watch(watchKey{feed, s.observer || config.conflate > 0})
-	sub := &Subscription{subscriber: lane.Subscriber{Patterns: set, Handler: handler, Conflate: config.conflate}, watch: w, id: b.nextID()}
-	w.subscriptions[sub.id] = sub
+	sub.watch, w.subscriptions[sub.id] = w, sub
 	for _, p := range set {
 		w.patterns[p.String()] = true
 	}
@@ -135,12 +148,18 @@ func (s *Session) newSubscription(feed string, config subscribeConfig, handler f
 }
 
 // open takes its steps in the one order that loses nothing. The session has a
-// place in every lane before the subscription joins. A lane that ends too soon
+// place in every lane, and links have brought its topics, before it joins. A lane that ends too soon
 // for that is in the last values by the time they are fetched. Providers and
 // waiting publishers hear last, so all that they do in answer is seen.
 func (sub *Subscription) open(ctx context.Context, quiet bool) error {
-	w, b := sub.watch, sub.watch.session.bus
+	w, b := sub.watch, sub.session.bus
+	if w == nil {
+		return sub.session.remote.open(ctx, sub)
+	}
 	if err := w.confirm(ctx); err != nil {
+		return err
+	}
+	if _, err := call[*wire.OK](ctx, b, request{frame: sub.want}); err != nil {
 		return err
 	}
 	sub.join()
@@ -155,6 +174,13 @@ func (sub *Subscription) open(ctx context.Context, quiet bool) error {
 		return sub.announcement()
 	}})
 	return err
+}
+
+func (sub *Subscription) want() (wire.Frame, error) {
+	if sub.subscriber.Closed.Load() {
+		return wire.Frame{}, errSessionClosed
+	}
+	return wire.Frame{Body: &wire.Want{Watch: sub.watch.id, Subscription: sub.id, Patterns: sub.subscriber.Patterns.Texts()}}, nil
 }
 
 func (sub *Subscription) announcement() (wire.Frame, error) {
@@ -284,10 +310,14 @@ func (sub *Subscription) Close() error {
 }
 
 func (sub *Subscription) end() (retired bool) {
-	w, b := sub.watch, sub.watch.session.bus
+	w, b := sub.watch, sub.session.bus
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if w.session.interrupt.Store(1); sub.subscriber.Closed.Swap(true) {
+		return false
+	}
+	if w == nil {
+		sub.session.remote.remove(sub)
 		return false
 	}
 	delete(w.subscriptions, sub.id)
@@ -298,9 +328,7 @@ func (sub *Subscription) end() (retired bool) {
 		w.retire()
 		return true
 	}
-	if sub.announced {
-		b.post(&wire.Unsubscribe{Watch: w.id, Subscription: sub.id})
-	}
+	b.post(&wire.Unsubscribe{Watch: w.id, Subscription: sub.id})
 	w.post(func() { w.remove(sub) })
 	return false
 }

@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/tickbus/tickbus/internal/wire"
@@ -14,13 +16,40 @@ type endWatch struct {
 	sources   int // how many the session has ever had
 	asked     int // sources, when the round trip began
 	confirmed int // the same, once it is over
+	// cutOff has the relayed sources that may yet come back, and when each went.
+	cutOff map[Source]time.Time
+}
+
+// returnGrace is how long a source that was cut off has to come back, before it counts as ended.
+const returnGrace = 5 * time.Second
+
+func (s *Session) awaitReturn(origin Source) {
+	if !s.untilEnd {
+		return
+	}
+	for _, w := range s.active {
+		if slices.ContainsFunc(w.sources, func(src *source) bool { return src.Origin() == origin }) {
+			return
+		}
+	}
+	if s.end.cutOff == nil {
+		s.end.cutOff = map[Source]time.Time{}
+	}
+	s.end.cutOff[origin] = time.Now()
+	time.AfterFunc(returnGrace, s.ring)
 }
 
 // endTimeout bounds the round trip, for a distributor that is stopped.
 const endTimeout = time.Second
 
 func (s *Session) reachedEnd() bool {
+	if s.remote != nil {
+		return s.remote.over
+	}
 	e := &s.end
+	if maps.DeleteFunc(e.cutOff, func(_ Source, since time.Time) bool { return time.Since(since) >= returnGrace }); len(e.cutOff) > 0 {
+		return false
+	}
 	for _, w := range s.active {
 		if len(w.sources) > 0 || len(w.unsynced) > 0 {
 			return false

@@ -70,9 +70,6 @@ const (
 	torrentTime   = 26 * time.Microsecond
 	torrentPause  = 10 * time.Microsecond
 
-	// firstSleep is how soon a sleeper looks again if the writer may have missed
-	// its request. A store takes far less to become visible.
-	firstSleep = 50 * time.Microsecond
 	// longestSleep bounds the harm of another reader clearing the bell.
 	longestSleep = 250 * time.Millisecond
 )
@@ -83,6 +80,7 @@ type idler struct {
 	looks int // that found nothing, in a row
 	since time.Duration
 	words shm.WaitSet
+	timer *time.Timer
 
 	pause       time.Duration // 0 outside a flood
 	messages    int           // since windowStart
@@ -147,6 +145,8 @@ func (i *idler) spunEnough(looks int) bool {
 
 func (s *Session) rest() {
 	switch i := &s.idle; {
+	case i.wait == Adaptive && s.remote != nil:
+		s.sleep() // a spinner would keep the connection's goroutine waiting
 	case i.wait == Sleep, i.wait == Adaptive && i.spunEnough(1+i.spins(len(s.reading))):
 		s.sleep()
 	case i.wait == Yield:
@@ -156,6 +156,10 @@ func (s *Session) rest() {
 }
 
 func (s *Session) sleep() {
+	if s.chime != nil {
+		s.sleepOnChime()
+		return
+	}
 	words, fenced := &s.idle.words, true
 	words.Clear()
 	doorbell := ringbuf.Bell{Word: &s.doorbell}
@@ -169,7 +173,7 @@ func (s *Session) sleep() {
 		timeout = min(timeout, src.UntilDue())
 	}
 	if !fenced && !s.ready() {
-		words.Wait(firstSleep)
+		words.Wait(lane.FirstSleep)
 	}
 	// If a bell was rung during the first sleep, its word has changed, and this returns at once.
 	if !s.ready() {
@@ -177,6 +181,23 @@ func (s *Session) sleep() {
 	}
 }
 
+func (s *Session) sleepOnChime() {
+	fenced, timeout := true, lane.LongestChimeSleep
+	for _, src := range s.reading {
+		fenced, timeout = src.ArmChime(s.chime) && fenced, min(timeout, src.UntilDue())
+	}
+	if len(s.reading) == 0 {
+		if !s.ready() {
+			<-s.chime
+		}
+		return
+	}
+	if s.idle.timer == nil {
+		s.idle.timer = time.NewTimer(timeout)
+	}
+	s.chime.Sleep(s.idle.timer, fenced, timeout, s.ready)
+}
+
 func (s *Session) ready() bool {
-	return s.interrupt.Load() != 0 || slices.ContainsFunc(s.reading, func(src *source) bool { return src.Ready() })
+	return s.interrupt.Load() != 0 || s.remote != nil && s.remote.ready() || slices.ContainsFunc(s.reading, func(src *source) bool { return src.Ready() })
 }

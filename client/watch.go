@@ -130,10 +130,13 @@ func (w *watch) restore() {
 		w.serial = min(w.serial, r.serial-1)
 	}
 	clear(w.refusals)
-	b.restore("session", w.feed, w.wanted, w.registration)
+	b.restore(restoring{what: "session", feed: w.feed, session: w.session, wanted: w.wanted, frame: w.registration})
+	if b.seated {
+		w.post(w.holdAgain)
+	}
 	for _, sub := range w.subscriptions {
 		if sub.announced {
-			b.restore("subscription", w.feed, func() bool { return !sub.subscriber.Closed.Load() }, sub.announcement)
+			b.restore(restoring{what: "subscription", feed: w.feed, wanted: func() bool { return !sub.subscriber.Closed.Load() }, frame: sub.announcement})
 		}
 	}
 }
@@ -144,7 +147,7 @@ func (b *Bus) takeOffer(offer *wire.Offer, files []*os.File) {
 	w := b.watches[offer.Watch]
 	b.mu.Unlock()
 	if w == nil {
-		shm.CloseAll(files)
+		wire.Frame{Body: offer, Files: files}.Discard()
 		return
 	}
 	src, err := w.follow(offer, files)
@@ -191,13 +194,16 @@ func (w *watch) follow(offer *wire.Offer, files []*os.File) (*source, error) {
 		shm.CloseAll(files)
 		return nil, &offer.Refusal
 	}
-	mapping, err := lane.Map(files)
-	if err != nil {
-		return nil, err
+	mapping := offer.Seat
+	if mapping == nil {
+		var err error
+		if mapping, err = lane.Map(files); err != nil {
+			return nil, err
+		}
 	}
 	follower, err := lane.Follow(mapping, lane.Following{
 		Feed: w.feed, Source: offer.Source, Codec: offer.Codec, Folder: NewFolder(offer.Codec),
-		Slot: int(offer.Slot), Start: lane.Start(offer.Start), Observer: w.observer, Address: w.id, Interrupt: &w.session.interrupt,
+		Slot: int(offer.Slot), Start: lane.Start(offer.Start), Overlapped: offer.Overlapped, Observer: w.observer, Address: w.id, Interrupt: &w.session.interrupt,
 	})
 	if err != nil {
 		mapping.Close()
@@ -230,14 +236,31 @@ func (w *watch) retire() {
 	for _, sub := range w.subscriptions {
 		sub.subscriber.Closed.Store(true)
 	}
-	for _, src := range w.open {
-		src.LetGo()
-	}
+	w.letGo()
 	delete(s.watches, w.watchKey)
 	delete(b.watches, w.id)
 	b.post(&wire.Unwatch{Watch: w.id})
 	s.retired = append(s.retired, w)
 	w.post(w.release)
+}
+
+// letGo runs under Bus.mu.
+func (w *watch) letGo() {
+	for _, src := range w.open {
+		src.LetGo()
+	}
+}
+
+// holdAgain is a task for the loop, by when the watch may have been cut off again.
+func (w *watch) holdAgain() {
+	b := w.session.bus
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, src := range w.sources {
+		if b.conn != nil && w.wanted() {
+			src.HoldAgain()
+		}
+	}
 }
 
 // release unmaps a retired watch's lanes. No handler of its session is running.
@@ -262,5 +285,9 @@ func (w *watch) finish(src *source) {
 	w.remember(id)
 	b.post(&wire.Finish{Watch: w.id, Source: id})
 	b.mu.Unlock()
+	if src.Fate() == Disconnected && src.Err() == nil {
+		w.session.awaitReturn(src.Origin())
+	}
+	src.Leave()
 	src.Close()
 }

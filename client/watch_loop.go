@@ -61,6 +61,7 @@ func (w *watch) adopt(src *source) {
 	}
 	w.sources = append(w.sources, src)
 	w.session.end.sources++
+	delete(w.session.end.cutOff, src.Origin())
 }
 
 func (w *watch) checkGone(src *source) {
@@ -112,7 +113,7 @@ func (w *watch) deliverToAll(m *Message) {
 func (w *watch) catchUp() {
 	w.session.end.sources++
 	for _, m := range w.missing {
-		w.deliverToAll(&Message{Feed: w.feed, Kind: Gap, Source: m.Source, Lost: m.Messages})
+		w.deliverToAll(&Message{Feed: w.feed, Kind: Gap, Source: m.Origin, Lost: m.Messages})
 	}
 	w.missing = nil
 	subs, b := slices.Clone(w.subscribers), w.session.bus
@@ -135,17 +136,19 @@ func (w *watch) catchUp() {
 
 // settle drops the sources that are done, chooses among standbys, and says synced where it is due.
 func (w *watch) settle() {
-	w.sources = slices.DeleteFunc(w.sources, func(src *source) bool {
+	for i := 0; i < len(w.sources); {
+		src := w.sources[i]
 		if src.Review(); !src.Done() {
-			return false
+			i++
+			continue
 		}
+		w.sources = slices.Delete(w.sources, i, i+1)
 		w.takeSynced(src)
 		if err := src.Err(); err != nil {
 			w.session.failures = append(w.session.failures, err)
 		}
 		w.finish(src)
-		return true
-	})
+	}
 	for _, src := range w.sources {
 		src.predecessors = w.kept(src.predecessors)
 	}

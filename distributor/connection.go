@@ -1,6 +1,7 @@
 package distributor
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -9,14 +10,11 @@ import (
 	"time"
 
 	"github.com/tickbus/tickbus/distributor/internal/core"
-	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/wire"
-	"github.com/tickbus/tickbus/shm"
 )
 
 const (
-	// stallTimeout is how long a client may take over its hello, or over the
-	// rest of a frame that it has begun.
+	// stallTimeout is how long a client may take over the rest of a frame that it has begun.
 	stallTimeout = 5 * time.Second
 	// maxConnections leaves room beyond the clients for those being refused or replaced.
 	maxConnections = core.MaxClients + 256
@@ -28,37 +26,87 @@ type peer struct{ *wire.Conn }
 func (p peer) Push(body wire.Body, files []*os.File) { p.Post(wire.Frame{Body: body, Files: files}) }
 func (p peer) Congested() bool                       { return p.Queued() > wire.MaxQueued/2 }
 
-// serve answers one client's requests, in order, until its connection ends.
-func (d *Distributor) serve(socket *net.UnixConn) {
-	var info wire.ClientInfo
-	info.PID, _, _ = shm.Peer(socket) // only for showing
-	conn := wire.NewConn(socket, stallTimeout)
+func (p peer) Cut(cause error) {
+	p.Post(wire.Frame{Body: wire.ErrorOf(cause)})
+	p.Conn.Cut(cause)
+}
+
+func (d *Distributor) accept(listener net.Listener) {
+	var lastErr string
+	for {
+		socket, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil { // out of descriptors, most likely, which may pass
+			if err.Error() != lastErr {
+				d.log.Error("cannot accept a client", "error", err)
+			}
+			lastErr = err.Error()
+			time.Sleep(20 * time.Millisecond)
+			continue
+		}
+		lastErr = ""
+		d.running.Go(func() { d.serve(socket) })
+	}
+}
+
+// serve sees one connection through.
+func (d *Distributor) serve(socket net.Conn) {
+	g := &greeting{Distributor: d}
+	err := g.secure(socket)
+	conn := wire.NewConn(g.socket, stallTimeout)
 	defer conn.Close()
-	if !d.track(conn) {
+	if err == nil {
+		if !d.track(conn) {
+			return
+		}
+		defer d.untrack(conn)
+		err = g.greet(conn)
+	}
+	if err == nil && g.welcome.Socket == "" {
+		err = g.serve(conn)
+	}
+	if err == nil || errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, context.Canceled) {
 		return
 	}
-	client, err := d.greet(conn, &info)
-	for err == nil {
-		var f wire.Frame
-		if f, err = conn.Receive(wire.MaxRequest); err == nil {
-			reply, failure := d.answer(client, f)
-			if failure != nil {
-				reply = wire.ErrorOf(failure)
-			}
+	if log := d.refusalLines.pass(d.log); log != nil {
+		log.Warn("cut a client off", append(describe(g.info), "reason", err)...)
+	}
+	conn.Post(wire.Frame{Body: wire.ErrorOf(err)})
+}
+
+func (g *greeting) serve(conn *wire.Conn) error {
+	if !g.welcome.Streamed {
+		return g.serveLocal(conn)
+	}
+	link, err := g.gateway.Serve(conn, g.info, g.id, func() {
+		g.sayWelcome(conn)
+		conn.Streamed(g.heartbeat, g.welcome.Compress)
+	})
+	if link != nil {
+		err = g.links.Accept(conn, g.info, g.id, *link)
+	}
+	return err
+}
+
+// serveLocal answers the requests of a client that maps lanes.
+func (g *greeting) serveLocal(conn *wire.Conn) error {
+	p, err := g.open(g.info, g.id, peer{conn})
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	for g.sayWelcome(conn); ; {
+		f, err := conn.Receive(wire.MaxRequest)
+		if err != nil {
+			return err
+		}
+		p.Do(f, func(reply wire.Body) {
 			if f.ID != 0 {
 				conn.Post(wire.Frame{ID: f.ID, Body: reply})
 			}
-		}
-	}
-	if !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) && !errors.Is(err, syscall.ECONNRESET) {
-		d.log.Warn("cut a client off", "name", info.Name, "pid", info.PID, "reason", err)
-		conn.Post(wire.Frame{Body: wire.ErrorOf(err)})
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.conns, conn)
-	if client != nil {
-		d.core.Disconnect(client)
+		})
 	}
 }
 
@@ -76,37 +124,8 @@ func (d *Distributor) track(conn *wire.Conn) bool {
 	return true
 }
 
-func (d *Distributor) greet(conn *wire.Conn, info *wire.ClientInfo) (*core.Client, error) {
-	timer := time.AfterFunc(stallTimeout, func() {
-		late := wire.Errorf(wire.Malformed, "no hello came within %v", stallTimeout)
-		conn.Post(wire.Frame{Body: late})
-		conn.Cut(late)
-	})
-	f, err := conn.Receive(wire.MaxHello)
-	timer.Stop()
-	if err != nil {
-		return nil, err
-	}
-	shm.CloseAll(f.Files)
-	hello, ok := f.Body.(*wire.Hello)
-	switch {
-	case !ok || hello.Magic != wire.Magic:
-		return nil, wire.Errorf(wire.Malformed, "the first frame is not a tickbus hello")
-	case hello.MinVersion > wire.Version || hello.MaxVersion < wire.Version:
-		return nil, wire.Errorf(wire.Unsupported, "the client speaks protocol versions %d to %d and the distributor speaks %d; upgrade the older side",
-			hello.MinVersion, hello.MaxVersion, wire.Version)
-	case len(hello.Secret) < wire.MinSecret:
-		return nil, wire.Errorf(wire.Invalid, "a secret of %d bytes is under the least of %d", len(hello.Secret), wire.MinSecret)
-	}
-	if err := message.CheckName("client", hello.Name); err != nil {
-		return nil, err
-	}
-	info.Client, info.Name = wire.ClientID(hello.Secret), hello.Name
+func (d *Distributor) untrack(conn *wire.Conn) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	client, err := d.core.Connect(*info, peer{conn})
-	if err == nil {
-		conn.Post(wire.Frame{ID: f.ID, Body: &wire.Welcome{Version: wire.Version, Instance: d.instance}})
-	}
-	return client, err
+	delete(d.conns, conn)
 }

@@ -1,40 +1,62 @@
 // Package distributor is the tickbus server, for embedding in a program or a
 // test. It introduces publishers to subscribers, routes notifications and sends,
-// and keeps last values. Messages do not pass through it.
+// and keeps last values. Messages pass through it only to and from other hosts.
 //
-// It keeps nothing on disk. If it is killed, local data keeps flowing, and
-// clients register with the next one by themselves; last values are lost.
+// If it is killed, local data keeps flowing, and clients register with the next
+// one by themselves; last values are lost.
 package distributor
 
 import (
 	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/tickbus/tickbus/distributor/internal/access"
 	"github.com/tickbus/tickbus/distributor/internal/core"
+	"github.com/tickbus/tickbus/distributor/internal/gateway"
+	"github.com/tickbus/tickbus/distributor/internal/link"
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
 // Distributor is a running server.
 type Distributor struct {
+	config   Config // as at Start
 	name     string
 	log      *slog.Logger
 	listener *net.UnixListener
+	tcp      net.Listener // nil if there is none
+	gateway  *gateway.Gateway
+	links    *link.Links
 	instance uint64
 	graceEnd time.Time
-	closing  chan struct{}
-	close    sync.Once
-	running  sync.WaitGroup // connections and timers
-	watching sync.WaitGroup // lifelines
 
-	mu    sync.Mutex // never held while waiting for a client or reading a whole lane
-	core  *core.Core
-	conns map[*wire.Conn]struct{} // nil once closed
+	life       context.Context
+	end        context.CancelFunc
+	close      sync.Once
+	running    sync.WaitGroup // connections and timers
+	watching   sync.WaitGroup // lifelines
+	reloading  sync.Mutex
+	handshakes atomic.Int32 // over TCP
+
+	subscriptionLines, refusalLines throttle
+
+	mu      sync.Mutex // never held while waiting for a client or reading a whole lane
+	core    *core.Core
+	policy  *access.Policy
+	tls     *tls.Config
+	members map[*member]struct{}
+	tickets map[string]ticket
+	conns   map[*wire.Conn]struct{} // nil once closed
 }
 
 // ErrInUse means that a live distributor already has the socket.
@@ -45,37 +67,73 @@ var ErrInUse = errors.New("another distributor is running")
 func Start(config Config) (*Distributor, error) {
 	host, _ := os.Hostname() // without one, the last choice below
 	d := &Distributor{
-		name:     cmp.Or(config.Name, host, "tickbus"),
-		log:      cmp.Or(config.Logger, slog.Default()),
-		instance: wire.RandomID(),
-		closing:  make(chan struct{}),
-		conns:    map[*wire.Conn]struct{}{},
+		config:            config,
+		name:              cmp.Or(config.Name, host, "tickbus"),
+		log:               cmp.Or(config.Logger, slog.Default()),
+		instance:          wire.RandomID(),
+		subscriptionLines: throttle{perSecond: 1000},
+		refusalLines:      throttle{perSecond: 20},
+		members:           map[*member]struct{}{},
+		tickets:           map[string]ticket{},
+		conns:             map[*wire.Conn]struct{}{},
 	}
-	err := message.CheckName("bus", d.name)
-	if err != nil {
+	settings, err := config.settings()
+	if err = cmp.Or(err, message.CheckName("bus", d.name)); err != nil {
 		return nil, err
 	}
-	if d.listener, err = listen(config.Socket, config.SocketGroup); err != nil {
+	if err := d.listen(); err != nil {
 		return nil, err
 	}
 	if !config.Fresh {
 		d.graceEnd = time.Now().Add(wire.ReturnGrace)
 	}
-	d.core = core.New(d.instance)
-	d.running.Go(d.accept)
+	d.life, d.end = context.WithCancel(context.Background())
+	d.core, d.gateway, d.links = core.New(d.instance), gateway.New(d.open), link.New(d.name, d.instance, d.open, d.log)
+	d.apply(settings)
+	d.running.Go(func() { d.accept(d.listener) })
+	if d.tcp != nil {
+		d.running.Go(func() { d.accept(d.tcp) })
+	}
 	d.running.Go(d.tick)
 	return d, nil
 }
 
-// Addr returns the address to give client.Connect.
+func (d *Distributor) listen() (err error) {
+	if d.listener, err = listen(d.config.Socket, d.config.SocketGroup); err != nil || d.config.TCP == "" {
+		return err
+	}
+	if d.tcp, err = (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", d.config.TCP); err != nil {
+		return errors.Join(fmt.Errorf("the TCP listener: %w", err), d.listener.Close())
+	}
+	return nil
+}
+
+// Addr returns the address of the socket, to give client.Connect.
 func (d *Distributor) Addr() string { return d.listener.Addr().String() }
 
-// Close disconnects the clients, removes the socket and frees everything. Their
+// TCPAddr returns that of the TCP listener, with its tcp:// or tls://, or "".
+func (d *Distributor) TCPAddr() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case d.tcp == nil:
+		return ""
+	case d.tls != nil:
+		return "tls://" + d.tcp.Addr().String()
+	}
+	return "tcp://" + d.tcp.Addr().String()
+}
+
+// Close disconnects the clients, removes the socket and frees everything. Local
 // publishers and subscribers carry on.
 func (d *Distributor) Close() (err error) {
 	d.close.Do(func() {
-		close(d.closing)
-		err = d.listener.Close()
+		d.reloading.Lock()
+		defer d.reloading.Unlock()
+		d.end()
+		if err = d.listener.Close(); d.tcp != nil {
+			err = errors.Join(err, d.tcp.Close())
+		}
 		d.mu.Lock()
 		conns := d.conns
 		d.conns = nil
@@ -83,30 +141,12 @@ func (d *Distributor) Close() (err error) {
 		for conn := range conns {
 			conn.Cut(net.ErrClosed)
 		}
+		d.links.Configure(nil)
 		d.running.Wait()
+		d.gateway.Close()
 		d.dropLanes()
 	})
 	return err
-}
-
-func (d *Distributor) accept() {
-	var lastErr string
-	for {
-		socket, err := d.listener.AcceptUnix()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil { // out of descriptors, most likely, which may pass
-			if err.Error() != lastErr {
-				d.log.Error("cannot accept a client", "error", err)
-			}
-			lastErr = err.Error()
-			time.Sleep(20 * time.Millisecond)
-			continue
-		}
-		lastErr = ""
-		d.running.Go(func() { d.serve(socket) })
-	}
 }
 
 func (d *Distributor) tick() {
@@ -114,11 +154,12 @@ func (d *Distributor) tick() {
 	defer ticker.Stop()
 	for {
 		select {
-		case <-d.closing:
+		case <-d.life.Done():
 			return
 		case <-ticker.C:
 			d.mu.Lock()
 			d.core.Tick(time.Now())
+			maps.DeleteFunc(d.tickets, func(_ string, t ticket) bool { return time.Since(t.issued) > wire.HandshakeTimeout })
 			d.mu.Unlock()
 		}
 	}

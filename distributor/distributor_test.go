@@ -129,7 +129,7 @@ func TestABadRequestGetsAnErrorAndKeepsItsConnection(t *testing.T) {
 		"300 bytes is over the limit":   frame(&wire.Watch{Feed: strings.Repeat("x", 300)}),
 		"no watch 0x5":                  frame(&wire.Subscribe{Watch: 5}),
 		"not UTF-8":                     frame(&wire.GetLastValues{Feed: "F", Patterns: []string{"\xff"}}),
-		"not image, delta or event":     frame(&wire.Send{}),
+		"not image, delta or event":     frame(&wire.Send{Feed: "F"}),
 		"0 patterns in one request; th": frame(&wire.Delete{Feed: "F"}),
 	} {
 		must(conn.Write(request))

@@ -3,25 +3,44 @@ package distributor
 import (
 	"bytes"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor/internal/access"
 	"github.com/tickbus/tickbus/distributor/internal/core"
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
+// registered is a lane, as the core has it.
+type registered struct {
+	*lane.Mapping
+	publisher access.Identity
+	mirrored  bool // it is written in this process
+}
+
 // publish registers a lane, and reaps it when its lifeline hangs up.
-func (d *Distributor) publish(from *core.Client, req *wire.Publish, files []*os.File) error {
+func (m *member) publish(req *wire.Publish, files []*os.File) error {
+	d := m.Distributor
 	mapping, err := lane.Map(files)
 	if err != nil {
 		return err
 	}
-	mapping.Listen(lane.Silence{}, nil)
+	var silence lane.Silence
+	if req.Silent {
+		silence = lane.SilentAt(mapping.Pulse())
+	}
+	if mapping.Listen(silence, nil); req.Writer != nil {
+		mapping.WrittenBy(req.Writer)
+	}
 	d.reapByName(req.Feed)
+	var feed *core.Feed
 	d.mu.Lock()
-	feed, err := d.core.Publish(from, req, mapping, time.Now())
+	if err = m.check(access.Publish, req.Feed); err == nil { // again, in case of a reload since
+		feed, err = d.core.Publish(m.client, req, registered{mapping, m.id, req.Writer != nil}, time.Now())
+	}
 	d.mu.Unlock()
 	if feed == nil {
 		mapping.Close()
@@ -64,23 +83,23 @@ func (d *Distributor) drop(feed *core.Feed, s *core.Source, messages uint64) {
 	d.mu.Lock()
 	feed.End(s, messages)
 	d.mu.Unlock()
-	s.Lane.(*lane.Mapping).Close()
+	s.Lane.(registered).Close()
 }
 
 func (d *Distributor) keepLastValues(feed *core.Feed, s *core.Source, reason message.Reason) (messages uint64) {
 	evicted := 0
-	messages, err := s.Lane.(*lane.Mapping).ReadFinal(client.NewFolder(s.Codec), func(final lane.Final) {
+	messages, err := s.Lane.(registered).ReadFinal(client.NewFolder(s.Codec), func(final lane.Final) {
 		if final.Status == message.Deleted {
 			feed.LastValues.Drop(final.Topic)
 			return
 		}
-		value := wire.LastValue{Topic: final.Topic, Source: s.ID, Codec: s.Codec, Reason: final.Reason}
+		value := wire.LastValue{Topic: final.Topic, Source: s.Origin, Codec: s.Codec, Reason: final.Reason, From: s.From}
 		for _, r := range final.Records {
 			value.Parts = append(value.Parts, wire.Part{Seq: r.Seq, Time: r.Time, Data: bytes.Clone(r.Data)})
 		}
 		evicted += feed.LastValues.Put(value, s.Since)
 	})
-	log := d.log.With("feed", feed.Name(), "source", s.ID)
+	log := d.log.With("feed", feed.Name(), "source", s.Origin)
 	if err != nil {
 		log.Error("cannot read all of a publisher's final state", "error", err)
 	}
@@ -91,6 +110,21 @@ func (d *Distributor) keepLastValues(feed *core.Feed, s *core.Source, reason mes
 		log.Warn("a publisher died")
 	}
 	return messages
+}
+
+// importLastValues keeps what a link has brought. Of two values, the later stays.
+func (m *member) importLastValues(values []wire.LastValue) {
+	feed, from := m.client.Imports(), m.client.ImportsFrom()
+	m.reap(feed)
+	for _, v := range values {
+		if message.CheckName("topic", v.Topic) == nil {
+			v.From, v.Parts = from, slices.Clone(v.Parts)
+			for i := range v.Parts {
+				v.Parts[i].Data = bytes.Clone(v.Parts[i].Data) // or it would keep its whole batch
+			}
+			feed.LastValues.Put(v, 0)
+		}
+	}
 }
 
 // dropLanes lets every lane go. No connection is left to register another.

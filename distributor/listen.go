@@ -19,17 +19,13 @@ import (
 )
 
 func listen(address, group string) (*net.UnixListener, error) {
-	paths, err := wire.SocketPaths(address)
+	path, err := wire.SocketPath(address)
 	if err != nil {
 		return nil, err
-	}
-	if len(paths) > 1 {
-		return nil, message.Errorf(message.ErrInvalid, "a distributor has one socket, and %q names %d", paths, len(paths))
 	}
 	if group != "" && address == "" && os.Getenv("TICKBUS_ADDR") == "" {
 		return nil, message.Errorf(message.ErrInvalid, "the default socket's directory is private; to share with group %q, name another socket with --bus", group)
 	}
-	path := paths[0]
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, fmt.Errorf("making the socket's directory: %w", err)
 	}

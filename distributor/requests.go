@@ -2,44 +2,32 @@ package distributor
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
-	"github.com/tickbus/tickbus/distributor/internal/core"
+	"github.com/tickbus/tickbus/distributor/internal/access"
 	"github.com/tickbus/tickbus/internal/pattern"
 	"github.com/tickbus/tickbus/internal/wire"
-	"github.com/tickbus/tickbus/shm"
 )
 
-// answer carries out one request. Those that depend on which of a feed's lanes
-// are live reap it first, so that the answer is right even an instant after a
-// publisher's exit.
-func (d *Distributor) answer(client *core.Client, f wire.Frame) (wire.Body, error) {
+// Do implements port.Port.
+func (m *member) Do(f wire.Frame, reply func(wire.Body)) {
 	if isNewcomer(f.Body) {
-		time.Sleep(time.Until(d.graceEnd))
+		time.Sleep(time.Until(m.graceEnd))
 	}
-	if req, ok := f.Body.(*wire.Publish); ok {
-		return &wire.OK{}, d.publish(client, req, f.Files)
+	err := m.authorize(f.Body)
+	if _, publishes := f.Body.(*wire.Publish); !publishes || err != nil {
+		f.Discard()
 	}
-	shm.CloseAll(f.Files)
-	switch req := f.Body.(type) {
-	case *wire.GetLastValues:
-		set, err := pattern.ParseSet(req.Patterns)
-		if feed := d.reapByName(req.Feed); err == nil && feed != nil {
-			return feed.LastValues.Page(set, req.After), nil
-		}
-		return &wire.LastValues{}, err
-	case *wire.Delete:
-		set, err := pattern.ParseSet(req.Patterns)
-		if feed := d.reapByName(req.Feed); err == nil && feed != nil {
-			return &wire.Deleted{Count: uint64(feed.LastValues.Delete(set))}, nil
-		}
-		return &wire.Deleted{}, err
-	case *wire.GetStatus:
-		return d.status(req.Feed)
-	case *wire.Watch:
-		d.reapByName(req.Feed)
+	var body wire.Body
+	if err == nil {
+		body, err = m.answer(f, reply)
 	}
-	return d.route(client, f.Body)
+	if err != nil {
+		reply(wire.ErrorOf(err))
+	} else if body != nil {
+		reply(body)
+	}
 }
 
 func isNewcomer(body wire.Body) bool {
@@ -54,34 +42,98 @@ func isNewcomer(body wire.Body) bool {
 	return false
 }
 
-var errReplaced = wire.Errorf(wire.Failed, "the client has connected again")
+// authorize checks the right that a request needs. Those that name a watch have
+// had theirs checked with it.
+func (m *member) authorize(body wire.Body) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch req := body.(type) {
+	case *wire.Publish:
+		return m.use(access.Publish, req.Feed)
+	case *wire.Watch:
+		return m.use(access.Subscribe, req.Feed)
+	case *wire.Notify:
+		return m.use(access.Notify, req.Feed)
+	case *wire.GetLastValues:
+		return m.check(access.Subscribe, req.Feed)
+	case *wire.Delete:
+		return m.check(access.Admin, req.Feed)
+	case *wire.Send:
+		if m.client.Imports() == nil { // a link's sends were allowed where they were made
+			return m.check(access.Send, req.Feed)
+		}
+	}
+	return nil
+}
+
+// answer carries out one request, and returns its reply unless that comes later.
+// Those that depend on which of a feed's lanes are live reap it first, so that the
+// answer is right even an instant after a publisher's exit.
+func (m *member) answer(f wire.Frame, later func(wire.Body)) (wire.Body, error) {
+	switch req := f.Body.(type) {
+	case *wire.Publish:
+		return &wire.OK{}, m.publish(req, f.Files)
+	case *wire.GetLastValues:
+		set, err := pattern.ParseSet(req.Patterns)
+		if feed := m.reapByName(req.Feed); err == nil && feed != nil {
+			return feed.LastValues.Page(set, req.After), nil
+		}
+		return &wire.LastValues{}, err
+	case *wire.Delete:
+		set, err := pattern.ParseSet(req.Patterns)
+		if feed := m.reapByName(req.Feed); err == nil && feed != nil {
+			return &wire.Deleted{Count: uint64(feed.LastValues.Delete(set))}, nil
+		}
+		return &wire.Deleted{}, err
+	case *wire.GetStatus:
+		return m.status(req.Feed)
+	case *wire.Subscribe:
+		return &wire.OK{}, m.subscribe(req)
+	case *wire.Watch:
+		m.reapByName(req.Feed)
+	case *wire.Imported:
+		m.importLastValues(req.Values)
+	}
+	return m.route(f.Body, later)
+}
+
+var errReplaced = wire.Errorf(wire.Failed, "the connection has been ended")
 
 // route carries out a request that needs nothing but the core.
-func (d *Distributor) route(client *core.Client, body wire.Body) (reply wire.Body, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.core.Connected(client) {
+func (m *member) route(body wire.Body, later func(wire.Body)) (reply wire.Body, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	c, client := m.core, m.client
+	if !c.Connected(client) {
 		return nil, errReplaced
 	}
 	switch req := body.(type) {
 	case *wire.Watch:
-		return d.core.Watch(client, req)
+		return c.Watch(client, req)
 	case *wire.Send:
-		return d.core.Send(client, req)
+		return c.Send(client, req)
+	case *wire.Want:
+		return nil, c.Want(client, req, func() { later(&wire.OK{}) })
 	case *wire.Unwatch:
-		d.core.Unwatch(client, req.Watch)
-	case *wire.Subscribe:
-		err = d.core.Subscribe(client, req)
+		c.Unwatch(client, req.Watch)
 	case *wire.Unsubscribe:
-		d.core.Unsubscribe(client, req)
+		c.Unsubscribe(client, req)
 	case *wire.Remind:
-		d.core.Remind(client, req)
+		c.Remind(client, req)
 	case *wire.Finish:
-		d.core.Finish(client, req)
+		c.Finish(client, req)
 	case *wire.Notify:
-		err = d.core.Notify(client, req)
+		err = c.Notify(client, req)
 	case *wire.Unnotify:
-		d.core.Unnotify(client, req.Notifier)
+		c.Unnotify(client, req.Notifier)
+	case *wire.Import:
+		err = c.Import(client, req)
+	case *wire.Granted:
+		c.Granted(client, req.ID)
+	case *wire.Imported:
+		if len(req.Missed) > 0 {
+			c.Missed(client, req.Missed)
+		}
 	case *wire.Ping:
 	default:
 		err = wire.Errorf(wire.Unsupported, "a %s frame is not a request that this distributor knows", wire.Name(body))
@@ -89,19 +141,39 @@ func (d *Distributor) route(client *core.Client, body wire.Body) (reply wire.Bod
 	return &wire.OK{}, err
 }
 
-func (d *Distributor) status(feed string) (wire.Body, error) {
-	d.mu.Lock()
-	feeds := d.core.Feeds()
-	d.mu.Unlock()
+func (m *member) subscribe(req *wire.Subscribe) (err error) {
+	var feed string
+	m.mu.Lock()
+	news := m.core.Connected(m.client)
+	if !news {
+		err = errReplaced
+	} else if news, err = m.core.Subscribe(m.client, req); news {
+		feed = m.client.Watched(req.Watch)
+	}
+	m.mu.Unlock()
+	if news {
+		m.logSubscription(m.info, feed, req.Patterns)
+	}
+	return err
+}
+
+// status shows a client only the feeds on which it has some right.
+func (m *member) status(feed string) (wire.Body, error) {
+	m.mu.Lock()
+	feeds := m.core.Feeds()
+	m.mu.Unlock()
 	for _, f := range feeds {
 		if feed == "" || feed == f.Name() {
-			d.reap(f)
+			m.reap(f)
 		}
 	}
-	d.mu.Lock()
-	status := d.core.Status(feed, time.Now())
-	d.mu.Unlock()
-	status.Name = d.name
+	m.mu.Lock()
+	status, policy := m.core.Status(feed, time.Now()), m.policy
+	m.mu.Unlock()
+	hidden := func(name string) bool { return feed != "" && name != feed || !policy.AllowsAny(m.id, name) }
+	status.Name = m.name
+	status.Feeds = slices.DeleteFunc(status.Feeds, func(f wire.FeedStatus) bool { return hidden(f.Feed) })
+	status.Links = slices.DeleteFunc(m.links.Status(), func(l wire.LinkStatus) bool { return hidden(l.Feed) })
 	text, err := json.Marshal(status)
 	return &wire.Status{JSON: text}, err
 }

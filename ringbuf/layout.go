@@ -24,6 +24,7 @@ type Terms struct {
 	Group     string        // its failover group, of at most 255 bytes, if it has one
 	Priority  int32         // in that group
 	Origin    uint64        // the source that it relays, or 0
+	Born      int64         // when its source opened, by its host's clock; it only breaks ties
 }
 
 // MaxWindow is the most segments in a window.
@@ -51,6 +52,7 @@ const (
 	offHeartbeat   = 48
 	offPriority    = 56
 	offOrigin      = 64
+	offBorn        = 72
 	offHead        = 128                        // number of the segment being written
 	offFenced      = 136                        // 1 while every commit is followed by a fence
 	offEnded       = 140                        // not 0 once the writer has closed
@@ -145,7 +147,7 @@ func (l Layout) write(m memory) {
 	*m.u64(offTableSize) = uint64(l.TableSize)
 	*m.u64(offHeartbeat) = uint64(l.Heartbeat)
 	*m.u32(offPriority) = uint32(l.Priority)
-	*m.u64(offOrigin) = l.Origin
+	*m.u64(offOrigin), *m.u64(offBorn) = l.Origin, uint64(l.Born)
 	copy(m.bytes(offGroup, 256), append([]byte{byte(len(l.Group))}, l.Group...))
 	m.store(offMagic, magic) // last: a reader that finds it finds the rest
 }
@@ -174,6 +176,7 @@ func readLayout(lane []byte) (Layout, error) {
 			Group:     string(m.bytes(offGroup+1, int(lane[offGroup]))),
 			Priority:  int32(*m.u32(offPriority)),
 			Origin:    *m.u64(offOrigin),
+			Born:      int64(*m.u64(offBorn)),
 		},
 	}
 	if err := l.Check(); err != nil {

@@ -105,3 +105,12 @@ func retry(call func() error) error {
 		}
 	}
 }
+
+// Check returns why this process cannot have shared memory, or nil.
+func Check() error {
+	m, err := Create("tickbus-check", os.Getpagesize(), OneWriter)
+	if err != nil {
+		return err
+	}
+	return m.Close()
+}

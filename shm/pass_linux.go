@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -65,19 +66,42 @@ func CloseAll(files []*os.File) {
 	}
 }
 
-// Peer returns the process and user at the other end of conn. The process is 0
-// if it is in a PID namespace that this one cannot see.
-func Peer(conn *net.UnixConn) (pid, uid int, err error) {
+// Process is who made a connection, as the kernel says.
+type Process struct {
+	PID      int // 0 if it is in a PID namespace that this one cannot see
+	UID, GID int
+	Groups   []int
+}
+
+// Peer returns the process at the other end of conn.
+func Peer(conn *net.UnixConn) (p Process, err error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
-		return 0, 0, err
+		return p, err
 	}
 	var cred *unix.Ucred
 	controlErr := raw.Control(func(fd uintptr) {
 		cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+		p.Groups = peerGroups(fd)
 	})
 	if err = errors.Join(controlErr, err); err != nil {
-		return 0, 0, err
+		return Process{}, err
 	}
-	return int(cred.Pid), int(cred.Uid), nil
+	return Process{int(cred.Pid), int(cred.Uid), int(cred.Gid), p.Groups}, nil
+}
+
+// peerGroups returns none if the kernel does not say, which gives fewer rights.
+func peerGroups(fd uintptr) (groups []int) {
+	for ids := make([]uint32, 64); ; {
+		size := uint32(4 * len(ids))
+		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_PEERGROUPS, uintptr(unsafe.Pointer(&ids[0])), uintptr(unsafe.Pointer(&size)), 0)
+		if errno == unix.ERANGE && int(size/4) > len(ids) {
+			ids = make([]uint32, size/4)
+			continue
+		}
+		for i := 0; errno == 0 && i < int(size/4); i++ {
+			groups = append(groups, int(ids[i]))
+		}
+		return groups
+	}
 }

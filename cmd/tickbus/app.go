@@ -20,6 +20,7 @@ type app struct {
 	address        string
 	clientName     string
 	connectTimeout time.Duration
+	remote         remoteFlags
 
 	log *slog.Logger
 	out *output
@@ -33,7 +34,11 @@ const oneTry = 100 * time.Millisecond
 func (a *app) connect(cmd *cobra.Command) (*client.Bus, error) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), max(a.connectTimeout, oneTry))
 	defer cancel()
-	bus, err := client.Connect(ctx, a.address, client.Name(cmp.Or(a.clientName, cmd.CommandPath())), client.Logger(a.log))
+	options, err := a.remote.options()
+	if err != nil {
+		return nil, err
+	}
+	bus, err := client.Connect(ctx, a.address, append(options, client.Name(cmp.Or(a.clientName, cmd.CommandPath())), client.Logger(a.log))...)
 	switch {
 	case errors.Is(err, client.ErrInvalid):
 		return nil, usageError{err}

@@ -47,7 +47,8 @@ A subscriber that joins late, or falls behind, gets each topic's exact state.`,
 	)
 	a.connectTimeout = 5 * time.Second
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.address, "bus", "", "the distributor's socket `ADDR`; clients try several, separated by commas (default $TICKBUS_ADDR, or the user's own)")
+	flags.StringVar(&a.address, "bus", "", "the distributor's `ADDR`: a socket, tcp://HOST:PORT or tls://HOST:PORT; clients fail over among several, separated by commas (default $TICKBUS_ADDR, or the user's own socket)")
+	a.remote.addFlags(root)
 	flags.StringVar(&a.clientName, "client-name", "", "the `NAME` that this client has in status (default: the command's)")
 	flags.Var((*durationValue)(&a.connectTimeout), "connect-timeout", "how long to keep trying if there is no distributor")
 	root.SetFlagErrorFunc(explainFlagError)

@@ -54,13 +54,10 @@ Links given by flag use --app, --token-file or TICKBUS_TOKEN, and --tls-ca.`,
 			return usageIfInvalid(err)
 		}
 		log.Info("listening on " + d.Addr())
-		if remote, ok := any(d).(interface{ TCPAddr() string }); ok && remote.TCPAddr() != "" {
-			log.Info("listening on " + remote.TCPAddr())
+		if address := d.TCPAddr(); address != "" {
+			log.Info("listening on " + address)
 		}
-		if d, ok := any(d).(reloadable); ok {
-			r.run(cmd.Context(), d, hangUp)
-		}
-		<-cmd.Context().Done()
+		r.run(cmd.Context(), d, hangUp)
 		return d.Close()
 	}
 	return cmd

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -120,6 +121,7 @@ func (r statusReport) text(feed string) []byte {
 	for _, f := range r.Feeds {
 		text = appendFeedStatus(text, f)
 	}
+	text = appendLinks(text, r.Links)
 	if t := r.Topic; t != nil {
 		text = fmt.Appendf(text, "\ntopic %s: %s\n", escape(t.Topic), plural(len(t.Subscribers), "subscriber"))
 		var states, subscribers [][]any
@@ -134,10 +136,10 @@ func (r statusReport) text(feed string) []byte {
 			states = append(states, row)
 		}
 		for _, c := range t.Subscribers {
-			subscribers = append(subscribers, []any{c.Name, c.PID, c.Client})
+			subscribers = append(subscribers, []any{c.Name, whereIs(c), c.Client})
 		}
 		text = appendTable(text, "STATUS SOURCE SEQ TIME BYTES", states)
-		text = appendTable(text, "SUBSCRIBER PID CLIENT", subscribers)
+		text = appendTable(text, "SUBSCRIBER FROM CLIENT", subscribers)
 	}
 	return text
 }
@@ -158,19 +160,39 @@ func appendFeedStatus(text []byte, f client.FeedStatus) []byte {
 			mode += fmt.Sprintf(", silent (heartbeat %v)", p.Heartbeat)
 		}
 		if c := p.WaitingFor; c != nil {
-			mode += fmt.Sprintf(", waiting for %s (pid %d)", c.Name, c.PID)
+			mode += fmt.Sprintf(", waiting for %s (%s)", c.Name, whereIs(*c))
 		}
-		publishers = append(publishers, []any{p.Name, p.PID, p.Source, p.Codec, grouped(p.Topics), grouped(p.Seq), grouped(int64(p.Rate+0.5)) + "/s", mode})
+		publishers = append(publishers, []any{p.Name, p.Transport, whereIs(p.ClientInfo), p.Source, p.Codec, grouped(p.Topics), grouped(p.Seq), grouped(int64(p.Rate+0.5)) + "/s", mode})
 	}
 	for _, s := range f.Subscribers {
 		topics := strings.Join(s.Patterns, " ")
 		if s.Observer {
 			topics += " (observer)"
 		}
-		subscribers = append(subscribers, []any{s.Name, s.PID, s.Client, grouped(s.Lag), grouped(s.Gaps), grouped(s.Lost), topics})
+		subscribers = append(subscribers, []any{s.Name, s.Transport, whereIs(s.ClientInfo), s.Client, grouped(s.Lag), grouped(s.Gaps), grouped(s.Lost), topics})
 	}
-	text = appendTable(text, "PUBLISHER PID SOURCE CODEC TOPICS SEQ RATE MODE", publishers)
-	return appendTable(text, "SUBSCRIBER PID CLIENT LAG GAPS LOST PATTERNS", subscribers)
+	text = appendTable(text, "PUBLISHER VIA FROM SOURCE CODEC TOPICS SEQ RATE MODE", publishers)
+	return appendTable(text, "SUBSCRIBER VIA FROM CLIENT LAG GAPS LOST PATTERNS", subscribers)
+}
+
+func whereIs(c client.ClientInfo) string { return cmp.Or(c.Address, fmt.Sprint("pid ", c.PID)) }
+
+func appendLinks(text []byte, links []client.LinkStatus) []byte {
+	var rows [][]any
+	for _, l := range links {
+		direction, state := "to", "up"
+		if l.Import {
+			direction = "from"
+		}
+		if !l.Up {
+			state = "down: " + cmp.Or(l.Error, "connecting")
+		}
+		rows = append(rows, []any{l.Feed, direction, l.RemoteFeed, cmp.Or(l.RemoteBus, "-"), l.Address, state})
+	}
+	if len(rows) > 0 {
+		text = fmt.Appendf(text, "\n%s\n", plural(len(rows), "link"))
+	}
+	return appendTable(text, "FEED WAY REMOTE BUS ADDRESS STATE", rows)
 }
 
 // appendTable appends nothing if there are no rows.

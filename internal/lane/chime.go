@@ -1,6 +1,9 @@
 package lane
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
 // Chime wakes a goroutine that sleeps on a channel, as one must that shares a
 // slot or reads a private lane. A ring is kept until it is heard.
@@ -15,6 +18,32 @@ func (c Chime) Ring() {
 	case c <- struct{}{}:
 	default:
 	}
+}
+
+const (
+	// FirstSleep is how soon a sleeper looks again if the writer may have missed
+	// its request. A store takes far less to become visible.
+	FirstSleep = 50 * time.Microsecond
+	// LongestChimeSleep bounds the harm of another reader clearing a bell.
+	LongestChimeSleep = time.Second
+)
+
+// Sleep waits for a ring, unless there is work, after its caller has armed its
+// lanes. Fenced is whether they all were.
+func (c Chime) Sleep(timer *time.Timer, fenced bool, timeout time.Duration, work func() bool) {
+	wait := func(d time.Duration) (rung bool) {
+		timer.Reset(d)
+		select {
+		case <-c:
+			return true
+		case <-timer.C:
+			return false
+		}
+	}
+	if work() || !fenced && (wait(FirstSleep) || work()) {
+		return
+	}
+	wait(timeout)
 }
 
 // sleepers is the chimes to ring at a lane's next commit.

@@ -64,6 +64,9 @@ type Following struct {
 	Start  Start
 	// Observer is set if the slot does not hold a lossless writer back.
 	Observer bool
+	// Overlapped is set if another member of its group may have been followed
+	// since the lane began, so that its early messages would be a step back.
+	Overlapped bool
 	// Relaying is set if the one subscriber copies the lane: it has Match, and
 	// gets no veil.
 	Relaying bool
@@ -100,6 +103,7 @@ func Follow(m *Mapping, how Following) (*Follower, error) {
 	f.sends.address = how.Address
 	if f.holds = layout.Lossless && !how.Observer; layout.Group != "" {
 		f.duty, f.joinedReady = waiting, how.Start != AtFirst && m.Readiness() != ringbuf.NotReady
+		f.overlapped = how.Overlapped
 	}
 	if how.Start == AtHead {
 		if err := f.joinRing(); err != nil {

@@ -81,7 +81,8 @@ func (f *Follower) attached(rt *route, l *link) bool {
 
 // handOver gives one link a topic's state as of pos, if that is news to it.
 func (f *Follower) handOver(rt *route, l *link, records []ringbuf.Record, st standing, pos uint64) {
-	known, left := l.seen, l.left && l.pos == 0
+	// A relay may have withdrawn the topic before, so it too needs a status.
+	known, left := l.seen, l.left && l.pos == 0 || f.relaying && !l.seen
 	l.left = false
 	f.claim(rt, l)
 	var newest uint64 // of the records

@@ -1,7 +1,6 @@
 package lane
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/tickbus/tickbus/internal/message"
@@ -12,14 +11,14 @@ import (
 // It is called on the session's goroutine, in order with the handler.
 type Tracker interface {
 	// Placed says that what follows seq will be delivered, covered or counted.
-	Placed(source message.Source, seq uint64)
+	Placed(source message.Source, codec message.Codec, seq uint64)
 	// Left says that nothing more will come from the source, unless it is placed again.
 	Left(source message.Source)
 }
 
 func (f *Follower) place(t *tap) {
-	if t.Subscriber != nil && t.Tracker != nil {
-		t.Tracker.Placed(f.blank.Source, f.reader.Passed())
+	if t.Subscriber != nil && t.Tracker != nil && !t.Closed.Load() {
+		t.Tracker.Placed(f.blank.Source, f.blank.Codec, f.reader.Passed())
 	}
 }
 
@@ -44,8 +43,19 @@ func (f *Follower) Origin() message.Source { return f.blank.Source }
 // Passed returns the seq of the last message that the follower has passed.
 func (f *Follower) Passed() uint64 { return f.reader.Passed() }
 
-// Fate returns why the writer is gone, once the follower has Drained.
-func (f *Follower) Fate() message.Reason { return cmp.Or(f.veil.reason, f.ending.reason) }
+// Reached reports whether the follower has delivered all that was published
+// when the writer's Seq was seq, and owes no snapshot.
+func (f *Follower) Reached(seq uint64) bool {
+	if !f.Followed() {
+		return true
+	}
+	f.takeTurn()
+	defer f.endTurn()
+	return !f.Joining() && (f.reader.Passed() > seq || !f.reader.Ready())
+}
+
+// Fate returns why the writer is known to be gone, or 0.
+func (f *Follower) Fate() message.Reason { return f.fate() }
 
 // Retune follows a change in what a subscriber's Match returns. A topic that it
 // has come to want begins with a snapshot, and one that it no longer wants is

@@ -23,6 +23,12 @@ const (
 	MaxHeartbeat = 24 * time.Hour
 )
 
+// Holds reports whether the writer had broken its promise, and still has that pulse.
+func (s Silence) Holds(pulse uint64) bool { return s.Looks >= silentAfter && s.Pulse == pulse }
+
+// SilentAt returns the Silence of a writer that is known to have broken its promise.
+func SilentAt(pulse uint64) Silence { return Silence{pulse, silentAfter} }
+
 // listener times a writer that has promised a heartbeat.
 type listener struct {
 	silentAt atomic.Uint64 // 1 + the pulse at which the writer fell silent, or 0

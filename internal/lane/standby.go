@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/tickbus/tickbus/ringbuf"
@@ -22,6 +23,7 @@ type standby struct {
 	ready bool // as of the last Review
 	// joinedReady is set if the follower's place is past the writer's warm-up.
 	joinedReady bool
+	overlapped  bool
 	holds       bool // a lossless writer waits for it while it leads
 }
 
@@ -40,6 +42,11 @@ func (f *Follower) Retiring() bool { return f.duty == retiring }
 
 // NeedsPolling reports whether Poll can have anything to do.
 func (f *Follower) NeedsPolling() bool { return f.Followed() || !f.ready }
+
+// Outranks compares two members of a group: by priority, and then by age.
+func Outranks(a, b ringbuf.Terms) int {
+	return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(b.Born, a.Born))
+}
 
 // Fitness says how good a leader a member would make.
 type Fitness uint8
@@ -89,7 +96,7 @@ func (f *Follower) suspend() {
 // Lead starts delivering: from the follower's place if it has one with no warm-up
 // ahead of it, or else with a snapshot of every topic and a synced.
 func (f *Follower) Lead() {
-	if f.duty == waiting && !f.joinedReady && f.Readiness() != ringbuf.ReadyAtOnce {
+	if f.duty == waiting && (f.overlapped && !f.relaying || !f.joinedReady && f.Readiness() != ringbuf.ReadyAtOnce) {
 		f.suspend()
 	}
 	inPlace := f.duty == waiting

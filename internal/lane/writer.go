@@ -78,6 +78,30 @@ func (w *Writer) Files() ([]*os.File, error) {
 	return shm.Dup(w.memory.File, w.readers.File, w.lifeline.File)
 }
 
+// Send calls post to pass a send with a ticket to the distributor, and then commits
+// a marker for each watch that got it. If post is unsure whether it went, a marker
+// for nobody uses the ticket up.
+func (w *Writer) Send(t *ringbuf.Topic, kind message.Kind, post func(ticket uint64) (watches []uint64, unsure bool, err error)) error {
+	// Making room first settles where the marker goes, and that it can.
+	if _, err := w.Claim(MarkerSize); err != nil {
+		return err
+	}
+	w.Abandon()
+	ticket := w.Pos()
+	mark := func(kind message.Kind, address uint64) error {
+		marker, body := Marker(kind, address, ticket)
+		return w.Publish(t, marker, 0, body)
+	}
+	watches, unsure, err := post(ticket)
+	if unsure {
+		return errors.Join(err, mark(message.Event, 0))
+	}
+	for i := 0; err == nil && i < len(watches); i++ {
+		err = mark(kind, watches[i])
+	}
+	return err
+}
+
 // StopWaiting makes every wait for room fail. Any goroutine may call it.
 func (w *Writer) StopWaiting() { w.closing.Store(true) }
 

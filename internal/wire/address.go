@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,30 +14,40 @@ import (
 // maxPath is the room in a sockaddr_un.
 const maxPath = 107
 
-// SocketPaths returns the sockets that an address names, in the order to try
-// them. The empty address is TICKBUS_ADDR, or else the user's default socket.
-func SocketPaths(address string) ([]string, error) {
-	if address == "" {
-		address = os.Getenv("TICKBUS_ADDR")
+// SocketPath returns the socket for a distributor to listen on. The empty address
+// is TICKBUS_ADDR, or else the user's default socket.
+func SocketPath(address string) (string, error) {
+	endpoints, err := Endpoints(address)
+	switch {
+	case err != nil:
+		return "", err
+	case len(endpoints) > 1:
+		return "", message.Errorf(message.ErrInvalid, "a distributor has one socket, and %q names %d", orDefault(address), len(endpoints))
+	case endpoints[0].Scheme != "unix":
+		return "", message.Errorf(message.ErrInvalid, "bus address %q: a distributor's must be the path of a Unix socket; it takes TCP with --tcp", endpoints[0])
 	}
-	paths := strings.Split(address, ",")
-	if address == "" {
-		path, err := defaultSocket()
-		if err != nil {
-			return nil, err
+	return endpoints[0].Target, nil
+}
+
+func orDefault(address string) string { return cmp.Or(address, os.Getenv("TICKBUS_ADDR")) }
+
+func socketPath(path string, byDefault bool) (_ string, err error) {
+	if byDefault {
+		if path, err = defaultSocket(); err != nil {
+			return "", err
 		}
-		paths = []string{path}
 	}
-	for _, path := range paths {
-		switch {
-		case path == "" || strings.Contains(path, "://") || path[0] == '@':
-			// An abstract socket has no permissions, so anyone could use it.
-			return nil, message.Errorf(message.ErrInvalid, "bus address %q: it must be the path of a Unix socket", path)
-		case len(path) > maxPath:
-			return nil, message.Errorf(message.ErrInvalid, "bus address %q: a path of %d bytes is over the limit of %d for a Unix socket", path, len(path), maxPath)
-		}
+	_, port, _ := strings.Cut(path, ":")
+	switch {
+	case isPort(port) && !strings.ContainsAny(path, `/\`):
+		return "", message.Errorf(message.ErrInvalid, "bus address %q: put tcp:// or tls:// before a host and port", path)
+	case path == "" || path[0] == '@':
+		// An abstract socket has no permissions, so anyone could use it.
+		return "", message.Errorf(message.ErrInvalid, "bus address %q: it must be the path of a Unix socket", path)
+	case len(path) > maxPath:
+		return "", message.Errorf(message.ErrInvalid, "bus address %q: a path of %d bytes is over the limit of %d for a Unix socket", path, len(path), maxPath)
 	}
-	return paths, nil
+	return path, nil
 }
 
 // defaultSocket makes the user's directory if need be. Clients check it too,

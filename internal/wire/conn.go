@@ -1,11 +1,9 @@
 package wire
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
+	"bufio"
+	"crypto/tls"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"sync"
@@ -14,23 +12,35 @@ import (
 	"github.com/tickbus/tickbus/shm"
 )
 
-// Conn carries frames over a Unix socket. Posting never blocks: a peer that
-// lets the queue fill, or stalls in the middle of a frame, is cut off.
+// Conn carries frames over a socket. Posting never blocks: a peer that lets the
+// queue fill, or stalls in the middle of a frame, is cut off.
 type Conn struct {
-	socket *net.UnixConn
-	stall  time.Duration
-	wake   chan struct{}
-	done   chan struct{} // closed when the writing goroutine has ended
+	socket   net.Conn
+	stall    time.Duration
+	buffered *bufio.Reader // once it is Streamed
+	wake     chan struct{}
+	done     chan struct{} // closed when the writing goroutine has ended
 
-	mu     sync.Mutex
-	queue  []encoded
-	queued int   // bytes not yet written
-	cause  error // why the connection ended
+	// Whoever holds writing empties the queue.
+	writing sync.Mutex
+	spare   []encoded
+	joined  []byte // scratch
+	failed  bool
+
+	mu       sync.Mutex
+	queue    []encoded
+	queued   int   // bytes posted and not yet written
+	cause    error // why the connection ended
+	compress bool
+	beat     *time.Timer
+	writeBy  time.Time
+	spoke    bool // since the timer last fired
 }
 
 type encoded struct {
-	bytes []byte
-	files []*os.File
+	bytes  []byte
+	files  []*os.File
+	posted bool
 }
 
 const (
@@ -38,11 +48,15 @@ const (
 	MaxQueued = 64 << 20
 	// farewell is how long Close lets queued frames drain.
 	farewell = 100 * time.Millisecond
+	// writePatience frees a goroutine that a dead line has left in Flush.
+	writePatience = time.Minute
+	// maxJoined is the most bytes of small frames that go in one write.
+	maxJoined = 16 << 10
 )
 
 // NewConn takes socket over. If stall is not 0, it is how long the peer may take
 // over the rest of a frame that it has begun.
-func NewConn(socket *net.UnixConn, stall time.Duration) *Conn {
+func NewConn(socket net.Conn, stall time.Duration) *Conn {
 	c := &Conn{socket: socket, stall: stall, wake: make(chan struct{}, 1), done: make(chan struct{})}
 	go c.write()
 	return c
@@ -50,18 +64,49 @@ func NewConn(socket *net.UnixConn, stall time.Duration) *Conn {
 
 // Post queues a frame, and takes its files over.
 func (c *Conn) Post(f Frame) {
-	e := encoded{Encode(f), f.Files}
+	e := encoded{Encode(f), f.Files, true}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.queued > MaxQueued {
 		c.end(fmt.Errorf("the peer is not reading, and over %d MiB is waiting for it", MaxQueued>>20))
 	}
 	if c.cause != nil {
-		shm.CloseAll(f.Files)
+		f.Discard()
 		return
 	}
-	c.queue, c.queued = append(c.queue, e), c.queued+len(e.bytes)
+	c.queue, c.queued, c.spoke = append(c.queue, e), c.queued+len(e.bytes), true
 	c.signal()
+}
+
+// Enqueue queues an encoded frame, whose sender bounds how many it has waiting.
+// Flush or FlushLater must follow.
+func (c *Conn) Enqueue(frame []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cause == nil {
+		c.queue, c.spoke = append(c.queue, encoded{bytes: frame}), true
+	}
+}
+
+// Flush writes what is queued from the caller's goroutine, which is quicker than
+// waking another, and may block. If one is writing already, it leaves it to that.
+func (c *Conn) Flush() {
+	if !c.writing.TryLock() {
+		c.signal()
+		return
+	}
+	defer c.writing.Unlock()
+	c.drain()
+}
+
+// FlushLater is Flush for a caller that must not block.
+func (c *Conn) FlushLater() { c.signal() }
+
+// Compresses reports whether the two sides agreed to compress chunks.
+func (c *Conn) Compresses() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.compress
 }
 
 // Queued returns the bytes that have been posted and not yet written.
@@ -85,11 +130,14 @@ func (c *Conn) Close() {
 }
 
 func (c *Conn) end(cause error) {
-	if c.cause == nil {
-		c.cause = cause
-		_ = c.socket.SetWriteDeadline(time.Now().Add(farewell))
-		c.signal()
+	if c.cause != nil {
+		return
 	}
+	if c.cause = cause; c.beat != nil {
+		c.beat.Stop()
+	}
+	_ = c.socket.SetWriteDeadline(time.Now().Add(farewell))
+	c.signal()
 }
 
 func (c *Conn) signal() {
@@ -101,95 +149,82 @@ func (c *Conn) signal() {
 
 func (c *Conn) write() {
 	defer close(c.done)
-	var err error
 	for ended := false; !ended; {
 		<-c.wake
-		c.mu.Lock()
-		queue := c.queue
-		c.queue, ended = nil, c.cause != nil
-		c.mu.Unlock()
-		for i, e := range queue {
-			if err == nil {
-				if err = c.send(e); err != nil {
-					// The peer sees the end of the stream and closes. Whatever
-					// it has already sent can still be received.
-					_ = c.socket.CloseWrite()
-				}
+		c.writing.Lock()
+		ended = c.drain()
+		c.writing.Unlock()
+	}
+	_ = c.bare().Close() // closing TLS could wait for the peer
+}
+
+func (c *Conn) bare() net.Conn {
+	if secure, ok := c.socket.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return c.socket
+}
+
+// drain writes what is queued, and reports whether the connection had ended.
+func (c *Conn) drain() (ended bool) {
+	c.mu.Lock()
+	queue := c.queue
+	if c.queue, ended = c.spare, c.cause != nil; c.beat != nil && !ended && time.Until(c.writeBy) < writePatience {
+		c.writeBy = time.Now().Add(2 * writePatience)
+		_ = c.socket.SetWriteDeadline(c.writeBy)
+	}
+	c.mu.Unlock()
+	for rest := queue; len(rest) > 0; {
+		bytes, count := c.join(rest)
+		if !c.failed && c.send(bytes, rest[0].files) != nil {
+			// The peer sees the end of the stream and closes. Whatever it has
+			// already sent can still be received.
+			if half, ok := c.bare().(interface{ CloseWrite() error }); ok {
+				_ = half.CloseWrite()
 			}
-			shm.CloseAll(e.files)
-			queue[i] = encoded{}
-			c.mu.Lock()
+			c.failed = true
+		}
+		shm.CloseAll(rest[0].files)
+		c.written(rest[:count])
+		rest = rest[count:]
+	}
+	if c.spare = nil; cap(queue) <= 64 {
+		c.spare = queue[:0]
+	}
+	return ended
+}
+
+// join returns the bytes of the first frame, and of any small ones that can go with it.
+func (c *Conn) join(queue []encoded) (bytes []byte, count int) {
+	size := 0
+	for count < len(queue) && len(queue[count].files) == 0 && size+len(queue[count].bytes) <= maxJoined {
+		size, count = size+len(queue[count].bytes), count+1
+	}
+	if count <= 1 {
+		return queue[0].bytes, 1
+	}
+	c.joined = c.joined[:0]
+	for _, e := range queue[:count] {
+		c.joined = append(c.joined, e.bytes...)
+	}
+	return c.joined, count
+}
+
+func (c *Conn) written(frames []encoded) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, e := range frames {
+		if e.posted {
 			c.queued -= len(e.bytes)
-			c.mu.Unlock()
 		}
 	}
-	_ = c.socket.Close()
+	clear(frames)
 }
 
-func (c *Conn) send(e encoded) error {
-	if len(e.files) > 0 {
-		return shm.Send(c.socket, e.bytes, e.files)
+func (c *Conn) send(bytes []byte, files []*os.File) error {
+	if unix, ok := c.socket.(*net.UnixConn); ok && len(files) > 0 {
+		return shm.Send(unix, bytes, files)
 	}
-	_, err := c.socket.Write(e.bytes)
+	_, err := c.socket.Write(bytes)
 	return err
-}
-
-// Receive returns the next frame, whose body may have at most limit bytes. After
-// an error the connection is of no further use.
-func (c *Conn) Receive(limit int) (Frame, error) {
-	var header [headerSize]byte
-	// Reading no further than the header ties descriptors to their frame.
-	n, files, err := shm.Receive(c.socket, header[:])
-	var f Frame
-	if err == nil {
-		f, err = c.receiveRest(header[:], n, limit)
-	}
-	if err != nil {
-		shm.CloseAll(files)
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.cause != nil {
-			err = c.cause
-		}
-		return Frame{}, err
-	}
-	f.Files = files
-	return f, nil
-}
-
-func (c *Conn) receiveRest(header []byte, have, limit int) (Frame, error) {
-	if c.stall != 0 {
-		_ = c.socket.SetReadDeadline(time.Now().Add(c.stall))
-		defer func() { _ = c.socket.SetReadDeadline(time.Time{}) }()
-	}
-	f, err := ReadFrame(io.MultiReader(bytes.NewReader(header[:have]), c.socket), limit)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = Errorf(Malformed, "the rest of a frame did not come within %v", c.stall)
-	}
-	return f, err
-}
-
-// ReadFrame reads one frame, without descriptors, from a stream.
-func ReadFrame(r io.Reader, limit int) (Frame, error) {
-	var header [headerSize]byte
-	if n, err := io.ReadFull(r, header[:]); err != nil {
-		if errors.Is(err, io.ErrUnexpectedEOF) {
-			err = Errorf(Malformed, "the stream ends %d bytes into a frame's header", n)
-		}
-		return Frame{}, err
-	}
-	size := int64(binary.LittleEndian.Uint32(header[:]))
-	if size > int64(limit) {
-		return Frame{}, Errorf(Malformed, "a frame of %d bytes is over the limit of %d; its header is %q", size, limit, header)
-	}
-	// Memory follows the bytes that come, not the size that is claimed.
-	buf, err := io.ReadAll(io.LimitReader(r, size))
-	if err != nil {
-		return Frame{}, err
-	}
-	if int64(len(buf)) < size {
-		return Frame{}, Errorf(Malformed, "the stream ends %d bytes into a frame of %d", len(buf), size)
-	}
-	body, err := decode(header[4], buf)
-	return Frame{ID: binary.LittleEndian.Uint32(header[8:]), Body: body}, err
 }

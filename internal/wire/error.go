@@ -31,6 +31,7 @@ const (
 	Limit
 	CodecMismatch
 	NoRecipient
+	Denied
 )
 
 var (
@@ -40,12 +41,16 @@ var (
 	ErrNoRecipient = errors.New("no such recipient")
 )
 
+// ErrDenied means that credentials were not accepted, or lack a right.
+var ErrDenied = errors.New("access denied")
+
 var sentinels = map[Code]error{
 	Unsupported:   errors.ErrUnsupported,
 	Invalid:       message.ErrInvalid,
 	Limit:         message.ErrLimit,
 	CodecMismatch: ErrCodecMismatch,
 	NoRecipient:   ErrNoRecipient,
+	Denied:        ErrDenied,
 }
 
 // Errorf returns an error with a code.

@@ -9,6 +9,8 @@ import (
 	"os"
 	"reflect"
 	"time"
+
+	"github.com/tickbus/tickbus/shm"
 )
 
 // Version is the one protocol version that this build speaks.
@@ -28,7 +30,16 @@ type Frame struct {
 	Files []*os.File
 }
 
-// Body is any of this package's frame types.
+// Discard frees what a frame holds.
+func (f Frame) Discard() {
+	if offer, ok := f.Body.(*Offer); ok && offer.Seat != nil {
+		offer.Seat.Close()
+	}
+	shm.CloseAll(f.Files)
+}
+
+// Body is any of this package's frame types. A field tagged wire:"-" is for use
+// within the distributor, and is never encoded.
 type Body interface {
 	// fields passes each field to c, in wire order.
 	fields(c *coder)
@@ -47,12 +58,14 @@ const (
 )
 
 var bodies = map[uint8]Body{
-	1: &Hello{}, 2: &Welcome{}, 3: &OK{}, 4: &Error{},
+	1: &Hello{}, 2: &Welcome{}, 3: &OK{}, 4: &Error{}, 5: &Beat{}, 6: &Chunk{}, 7: &Ack{},
 	16: &Publish{}, 17: &Watch{}, 18: &Unwatch{}, 19: &Subscribe{}, 20: &Unsubscribe{},
 	21: &Finish{}, 22: &GetLastValues{}, 23: &Delete{}, 24: &Notify{}, 25: &Unnotify{},
-	26: &Send{}, 27: &GetStatus{}, 28: &Ping{}, 29: &Remind{},
-	64: &Watching{}, 65: &LastValues{}, 66: &Deleted{}, 67: &Sent{}, 68: &Status{},
-	128: &Offer{}, 129: &Missed{}, 130: &Notice{}, 131: &Delivery{},
+	26: &Send{}, 27: &GetStatus{}, 28: &Ping{}, 29: &Remind{}, 30: &Want{},
+	32: &Tap{}, 33: &Untap{}, 34: &Detach{}, 35: &Resume{}, 36: &Relay{}, 37: &Link{},
+	64: &Watching{}, 65: &LastValues{}, 66: &Deleted{}, 67: &Sent{}, 68: &Status{}, 69: &Resumed{}, 70: &Linked{},
+	128: &Offer{}, 129: &Missed{}, 130: &Notice{}, 131: &Delivery{}, 132: &Arrived{},
+	192: &Lane{}, 193: &Mark{}, 194: &Interest{}, 195: &Upstream{},
 }
 
 var typeOf = func() map[reflect.Type]uint8 {
@@ -62,6 +75,18 @@ var typeOf = func() map[reflect.Type]uint8 {
 	}
 	return types
 }()
+
+// ReplyAs returns a reply of the expected type, or else its error.
+func ReplyAs[Reply Body](body Body) (Reply, error) {
+	reply, ok := body.(Reply)
+	if ok {
+		return reply, nil
+	}
+	if refusal, ok := body.(*Error); ok {
+		return reply, refusal
+	}
+	return reply, Errorf(Malformed, "the distributor's reply is an unexpected %s frame", Name(body))
+}
 
 // Unknown stands for a frame of a type that this build does not have.
 type Unknown struct{ Type uint8 }
@@ -78,7 +103,11 @@ func Name(b Body) string {
 
 // Encode returns a frame's bytes.
 func Encode(f Frame) []byte {
-	c := coder{buf: make([]byte, headerSize, 128)}
+	room := 128
+	if chunk, ok := f.Body.(*Chunk); ok {
+		room = 32 + len(chunk.Data)
+	}
+	c := coder{buf: make([]byte, headerSize, room)}
 	f.Body.fields(&c)
 	binary.LittleEndian.PutUint32(c.buf, uint32(len(c.buf)-headerSize))
 	c.buf[4], c.buf[5] = typeOf[reflect.TypeOf(f.Body)], uint8(len(f.Files))

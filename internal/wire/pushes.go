@@ -1,6 +1,9 @@
 package wire
 
-import "github.com/tickbus/tickbus/internal/message"
+import (
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/message"
+)
 
 // Offer gives a watch a lane, and carries descriptors that hold its slot.
 type Offer struct {
@@ -12,8 +15,11 @@ type Offer struct {
 	Start   uint8 // a lane.Start
 	Refusal Error // if its Code is not 0, why there are no descriptors
 	// Pulse and Looks are a lane.Silence.
-	Pulse uint64
-	Looks uint8
+	Pulse      uint64
+	Looks      uint8
+	Overlapped bool // as in lane.Following
+
+	Seat *lane.Mapping `wire:"-"` // in place of descriptors, within the distributor
 }
 
 func (b *Offer) fields(c *coder) {
@@ -26,6 +32,7 @@ func (b *Offer) fields(c *coder) {
 	b.Refusal.fields(c)
 	u64(c, &b.Pulse)
 	u8(c, &b.Looks)
+	flag(c, &b.Overlapped)
 }
 
 // Missed tells a watch of sources that came and went without being offered to it.
@@ -43,11 +50,13 @@ func (b *Missed) fields(c *coder) {
 type MissedSource struct {
 	Source   message.Source
 	Messages uint64
+	Origin   message.Source // what its messages carried
 }
 
 func (b *MissedSource) fields(c *coder) {
 	u64(c, &b.Source)
 	u64(c, &b.Messages)
+	u64(c, &b.Origin)
 }
 
 // Notice tells a notifier that a subscription has come or gone.
@@ -71,6 +80,8 @@ func (b *Notice) fields(c *coder) {
 type Delivery struct {
 	Watch  uint64
 	Parcel Parcel
+
+	For string `wire:"-"` // the addressee, if the watch is a link's
 }
 
 func (b *Delivery) fields(c *coder) {

@@ -11,11 +11,21 @@ func (*OK) fields(*coder) {}
 type Welcome struct {
 	Version  uint16
 	Instance uint64 // random, and new with each run of a distributor
+	// Streamed says that messages go over this connection, and not through lanes.
+	Streamed bool
+	Compress bool
+	// If Socket is set the connection ends, and the client should say hello there, with Ticket.
+	Socket string
+	Ticket []byte
 }
 
 func (b *Welcome) fields(c *coder) {
 	u16(c, &b.Version)
 	u64(c, &b.Instance)
+	flag(c, &b.Streamed)
+	flag(c, &b.Compress)
+	text(c, &b.Socket)
+	blob(c, &b.Ticket)
 }
 
 // Watching is the reply to Watch.
@@ -46,6 +56,8 @@ type LastValue struct {
 	Codec  message.Codec
 	Reason message.Reason
 	Parts  []Part // the image and unfolded deltas; none means no-image
+
+	From Node `wire:"-"` // the neighbour that it was imported from
 }
 
 func (b *LastValue) fields(c *coder) {

@@ -3,6 +3,7 @@ package wire
 import (
 	"cmp"
 
+	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/message"
 )
 
@@ -16,6 +17,13 @@ type Hello struct {
 	MaxVersion uint16
 	Secret     []byte // the client's id is a hash of it
 	Name       string
+	// App and Token are credentials. A Ticket from a Welcome takes their place.
+	App, Token string
+	Ticket     []byte
+	// Streamed says that the client will not map lanes. The rest are for if it does not.
+	Streamed  bool
+	Compress  bool   // it would like chunks compressed
+	Heartbeat uint32 // in milliseconds
 }
 
 func (b *Hello) fields(c *coder) {
@@ -24,6 +32,12 @@ func (b *Hello) fields(c *coder) {
 	u16(c, &b.MaxVersion)
 	blob(c, &b.Secret)
 	text(c, &b.Name)
+	text(c, &b.App)
+	text(c, &b.Token)
+	blob(c, &b.Ticket)
+	flag(c, &b.Streamed)
+	flag(c, &b.Compress)
+	u32(c, &b.Heartbeat)
 }
 
 // Publish registers a lane, and carries its descriptors. The reply comes once
@@ -33,6 +47,10 @@ type Publish struct {
 	Source  message.Source
 	Codec   message.Codec
 	Resumed bool // the lane has been registered before
+
+	Writer *lane.Writer `wire:"-"` // if it is in this process
+	From   Node         `wire:"-"` // the neighbour that it is imported from
+	Silent bool         `wire:"-"` // its origin has broken its promise of a heartbeat
 }
 
 func (b *Publish) fields(c *coder) {
@@ -51,6 +69,8 @@ type Watch struct {
 	Instance uint64 // of the distributor that last had this watch, or 0
 	Serial   uint64 // the highest that the watch had from that distributor
 	Held     []Held
+
+	To Node `wire:"-"` // the neighbour that a link watches for
 }
 
 func (b *Watch) fields(c *coder) {
@@ -82,11 +102,30 @@ func (b *Unwatch) fields(c *coder) {
 	u64(c, &b.Watch)
 }
 
+// Want comes before a subscription joins. The reply comes once its topics are in
+// the feed's lanes, which takes a while if they are imported, and so it may come
+// after those to later requests. Unsubscribe undoes it.
+type Want struct {
+	Watch        uint64
+	Subscription uint64
+	Patterns     []string
+
+	Hops uint8 `wire:"-"` // the links that it has crossed
+}
+
+func (b *Want) fields(c *coder) {
+	u64(c, &b.Watch)
+	u64(c, &b.Subscription)
+	list(c, &b.Patterns, text)
+}
+
 // Subscribe announces a subscription that is already in place in its session.
 type Subscribe struct {
 	Watch        uint64
 	Subscription uint64 // unique among the client's
 	Patterns     []string
+
+	For string `wire:"-"` // the client that a link subscribes for
 }
 
 func (b *Subscribe) fields(c *coder) {
@@ -195,7 +234,7 @@ type Parcel struct {
 	Kind   message.Kind
 	Time   int64
 	Source message.Source // 0 if no marker will follow
-	Ticket uint64         // counts the source's sends
+	Ticket uint64         // the position of its marker
 	Data   []byte
 }
 

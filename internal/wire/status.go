@@ -11,6 +11,7 @@ type BusStatus struct {
 	Name    string       `json:"name"`
 	Clients int          `json:"clients"`
 	Feeds   []FeedStatus `json:"feeds"` // by name
+	Links   []LinkStatus `json:"links,omitempty"`
 }
 
 // FeedStatus is how one feed stands.
@@ -26,6 +27,25 @@ type ClientInfo struct {
 	Client string `json:"client"`
 	Name   string `json:"name"`
 	PID    int    `json:"pid"` // 0 if the distributor cannot see the process
+	// Transport is "shm", "unix", "tcp", "tls" or "link".
+	Transport string `json:"transport"`
+	// Address is the other end of a TCP connection.
+	Address string `json:"address,omitempty"`
+	// Identity is its application or user.
+	Identity string `json:"identity"`
+}
+
+// LinkStatus is how one mapping of a feed between two buses stands.
+type LinkStatus struct {
+	Feed       string `json:"feed"`
+	Import     bool   `json:"import"` // or else export
+	RemoteFeed string `json:"remote_feed"`
+	RemoteBus  string `json:"remote_bus,omitempty"`
+	Address    string `json:"address"`
+	Dialed     bool   `json:"dialed"` // by this bus
+	Up         bool   `json:"up"`
+	// Error is why it is down.
+	Error string `json:"error,omitempty"`
 }
 
 // PublisherStatus is how one source stands.

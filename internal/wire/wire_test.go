@@ -20,12 +20,30 @@ func samples() (frames []Frame) {
 	for n := range 256 {
 		if prototype := bodies[uint8(n)]; prototype != nil {
 			body := reflect.New(reflect.TypeOf(prototype).Elem())
-			value, _ := quick.Value(body.Elem().Type(), rng)
-			body.Elem().Set(value)
+			fill(body.Elem(), rng)
 			frames = append(frames, Frame{ID: rng.Uint32(), Body: body.Interface().(Body)})
 		}
 	}
 	return frames
+}
+
+func fill(v reflect.Value, rng *rand.Rand) {
+	switch {
+	case v.Kind() == reflect.Struct:
+		for field, value := range v.Fields() {
+			if field.Tag.Get("wire") != "-" {
+				fill(value, rng)
+			}
+		}
+	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct:
+		v.Set(reflect.MakeSlice(v.Type(), 3, 3))
+		for i := range v.Len() {
+			fill(v.Index(i), rng)
+		}
+	default:
+		value, _ := quick.Value(v.Type(), rng)
+		v.Set(value)
+	}
 }
 
 func TestEveryFrameSurvivesTheWireAndLaterFields(t *testing.T) {
@@ -65,7 +83,7 @@ func TestTheDefaultSocketIsInAPrivateDirectory(t *testing.T) {
 	if err := os.Chmod(filepath.Dir(path), 0o777); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := SocketPaths(""); err == nil || !strings.Contains(err.Error(), "mode 0700") {
+	if _, err := SocketPath(""); err == nil || !strings.Contains(err.Error(), "mode 0700") {
 		t.Errorf("with an open directory, got %v", err)
 	}
 }

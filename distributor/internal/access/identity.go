@@ -30,13 +30,19 @@ const (
 	byToken
 	byCertificate
 	byConfiguration
+	itself
 )
+
+// Self returns the identity of the distributor's own doings, which has every right.
+func Self() Identity { return Identity{proof: itself} }
 
 // String is for logs and status.
 func (id Identity) String() string {
 	switch {
 	case id.proof == nobody:
 		return "nobody"
+	case id.proof == itself:
+		return "the bus"
 	case id.proof == anonymous:
 		return "anonymous"
 	case id.proof != byUser:

@@ -112,6 +112,8 @@ func (p *Policy) anyGrant(id *Identity, test func(Grant) bool) bool {
 	switch id.proof {
 	case nobody:
 		return false
+	case itself:
+		return test(everything)
 	case anonymous:
 		return !p.Restricted() && (id.local || p.rules.Insecure) && test(everything)
 	case byUser:

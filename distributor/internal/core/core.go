@@ -20,7 +20,9 @@ type Core struct {
 	instance uint64
 	clients  map[string]*Client
 	feeds    map[string]*Feed
-	serial   uint64 // of the newest lane
+	serial   uint64           // of the newest lane
+	wants    uint64           // the newest one's id
+	waiting  map[uint64]*want // for importers
 }
 
 // Peer is the way to a client. No method blocks.
@@ -45,16 +47,18 @@ const (
 
 // Client is one connected client.
 type Client struct {
-	info      wire.ClientInfo
-	peer      Peer
-	watches   map[uint64]*watch
-	notifiers map[uint64]*notifier
-	patterns  int
+	info        wire.ClientInfo
+	peer        Peer
+	watches     map[uint64]*watch
+	notifiers   map[uint64]*notifier
+	patterns    int
+	imports     *Feed // if it is a link's importing end
+	importsFrom wire.Node
 }
 
 // New returns an empty bus. Instance is a number that no other run has had.
 func New(instance uint64) *Core {
-	return &Core{instance: instance, clients: map[string]*Client{}, feeds: map[string]*Feed{}}
+	return &Core{instance: instance, clients: map[string]*Client{}, feeds: map[string]*Feed{}, waiting: map[uint64]*want{}}
 }
 
 // Connect adds a client. One that is already connected has given that
@@ -72,6 +76,11 @@ func (c *Core) Connect(info wire.ClientInfo, peer Peer) (*Client, error) {
 	return client, nil
 }
 
+// seated reports whether the client's watches are in the distributor's own process.
+func (client *Client) seated() bool {
+	return client.info.Transport != "shm" && client.info.Transport != ""
+}
+
 // Connected reports whether a client may still make requests.
 func (c *Core) Connected(client *Client) bool { return c.clients[client.info.Client] == client }
 
@@ -82,6 +91,7 @@ func (c *Core) Disconnect(client *Client) {
 		return
 	}
 	delete(c.clients, client.info.Client)
+	c.unimport(client)
 	for id := range client.notifiers {
 		c.Unnotify(client, id)
 	}

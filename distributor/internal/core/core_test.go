@@ -32,6 +32,7 @@ func (p *fakePeer) Push(body wire.Body, _ []*os.File) {
 type fakeLane struct{ seq uint64 }
 
 func (*fakeLane) Admit(bool) (int, []*os.File, error)              { return 0, nil, nil }
+func (*fakeLane) Seat(bool) (int, *lane.Mapping, error)            { return 0, nil, nil }
 func (*fakeLane) Gone() message.Reason                             { return 0 }
 func (l *fakeLane) Counters() lane.Counters                        { return lane.Counters{Seq: l.seq, BlockedOn: -1} }
 func (*fakeLane) Progress(int) (seq, gaps, lost uint64, good bool) { return }
@@ -160,7 +161,8 @@ func TestEveryCountHasALimit(t *testing.T) {
 		},
 		MaxPatternsPerClient: func(b bus, i int) error {
 			must(b.Watch(b.publisher, &wire.Watch{Feed: "F"}))
-			return b.Subscribe(b.publisher, &wire.Subscribe{Subscription: uint64(i), Patterns: []string{"A"}})
+			_, err := b.Subscribe(b.publisher, &wire.Subscribe{Subscription: uint64(i), Patterns: []string{"A"}})
+			return err
 		},
 	} {
 		b := newBus()

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"sync"
@@ -24,25 +25,32 @@ type Feed struct {
 	sources   []*Source // by serial
 	watches   []*watch
 	notifiers []*notifier
-	history   []ended // in the order they ended
-	forgotten ended   // the sum of what has left history, with the highest serial
+	importers []*Client
+	exporters []*watch // those of watches that are links'
+	history   []ended  // in the order they ended
+	forgotten ended    // the sum of what has left history, with the highest serial
 }
 
 // Source is a registered lane.
 type Source struct {
-	ID    message.Source
+	ID message.Source
+	// Origin is what its messages carry: its ID, unless it is a relay's.
+	Origin message.Source
+	// From is the neighbour that it is imported from, if any.
+	From  wire.Node
 	Codec message.Codec
 	Lane  Lane
 	// Since is the serial of the feed's last values when it was registered.
 	Since uint64
 
-	owner     wire.ClientInfo
-	serial    uint64
-	resumed   bool
-	overtaken bool            // it had ended when it was registered, so watches are told that they missed it
-	readers   map[uint64]bool // watches that have subscribed and are still there
-	ever      int
-	samples   [2]sample // older, newer
+	owner      wire.ClientInfo
+	serial     uint64
+	resumed    bool
+	overlapped bool            // a member of its group was ready when it came
+	overtaken  bool            // it had ended when it was registered, so watches are told that they missed it
+	readers    map[uint64]bool // watches that have subscribed and are still there
+	ever       int
+	samples    [2]sample // older, newer
 }
 
 type sample struct {
@@ -54,6 +62,8 @@ type sample struct {
 type Lane interface {
 	// Admit gives a reader a slot, and returns the descriptors that hold it.
 	Admit(holds bool) (slot int, files []*os.File, err error)
+	// Seat is Admit for a reader in this process.
+	Seat(holds bool) (slot int, seat *lane.Mapping, err error)
 	// Gone returns why the writer is gone, or 0 while it lives.
 	Gone() message.Reason
 	// Counters returns what the writer has reported.
@@ -63,9 +73,10 @@ type Lane interface {
 }
 
 type ended struct {
-	id       message.Source
-	serial   uint64
-	messages uint64
+	id, origin message.Source
+	from       wire.Node
+	serial     uint64
+	messages   uint64
 }
 
 const (
@@ -83,7 +94,7 @@ func newFeed(name string) *Feed {
 func (f *Feed) Name() string { return f.name }
 
 func (f *Feed) idle() bool {
-	return len(f.sources)+len(f.watches)+len(f.notifiers)+f.LastValues.Len() == 0
+	return len(f.sources)+len(f.watches)+len(f.notifiers)+len(f.importers)+f.LastValues.Len() == 0
 }
 
 func (f *Feed) source(id message.Source) *Source {
@@ -119,8 +130,18 @@ func (c *Core) Publish(client *Client, p *wire.Publish, l Lane, now time.Time) (
 	if _, ok := f.endedSource(p.Source); ok {
 		return nil, nil
 	}
+	terms, overlapped := l.Counters().Terms, false
+	origin := cmp.Or(message.Source(terms.Origin), p.Source)
 	for _, s := range f.sources {
-		if s.Codec != p.Codec && s.Lane.Gone() == 0 && !s.Lane.Counters().Dying {
+		other := s.Lane.Counters()
+		clash := s.Codec != p.Codec || s.Origin == origin
+		if rival := terms.Group != "" && other.Group == terms.Group; !clash && !rival || other.Dying || s.Lane.Gone() != 0 {
+			continue
+		}
+		if overlapped = overlapped || other.Ready; s.Origin == origin {
+			return nil, wire.Errorf(wire.Invalid, "source %v is on the feed already, from %q", origin, s.owner.Name)
+		}
+		if clash {
 			return nil, wire.Errorf(wire.CodecMismatch, "its live publisher %q uses codec %v, not %v", s.owner.Name, s.Codec, p.Codec)
 		}
 	}
@@ -130,7 +151,7 @@ func (c *Core) Publish(client *Client, p *wire.Publish, l Lane, now time.Time) (
 	c.serial++
 	first := sample{now, l.Counters().Seq}
 	s := &Source{
-		ID: p.Source, Codec: p.Codec, Lane: l, Since: f.LastValues.Serial(),
+		ID: p.Source, Origin: origin, From: p.From, overlapped: overlapped, Codec: p.Codec, Lane: l, Since: f.LastValues.Serial(),
 		owner: client.info, serial: c.serial, resumed: p.Resumed,
 		readers: map[uint64]bool{}, samples: [2]sample{first, first},
 	}
@@ -144,13 +165,17 @@ func (c *Core) Publish(client *Client, p *wire.Publish, l Lane, now time.Time) (
 	return f, nil
 }
 
+func (e ended) missed() wire.MissedSource {
+	return wire.MissedSource{Source: e.id, Messages: e.messages, Origin: e.origin}
+}
+
 // Sources returns the feed's lanes, oldest first.
 func (f *Feed) Sources() []*Source { return slices.Clone(f.sources) }
 
 // End forgets a source whose writer is gone, once its state is in LastValues.
 func (f *Feed) End(s *Source, messages uint64) {
 	f.sources = slices.DeleteFunc(f.sources, func(other *Source) bool { return other == s })
-	e := ended{s.ID, s.serial, messages}
+	e := ended{s.ID, s.Origin, s.From, s.serial, messages}
 	if f.history = append(f.history, e); len(f.history) > maxHistory {
 		oldest := f.history[0]
 		f.history = f.history[1:]

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -14,54 +15,65 @@ type notifier struct {
 	feed   *Feed
 }
 
-// Subscribe records a subscription, and tells the feed's providers.
-func (c *Core) Subscribe(client *Client, req *wire.Subscribe) error {
-	w := client.watches[req.Watch]
-	if w == nil {
-		return wire.Errorf(wire.Invalid, "the client has no watch %#x", req.Watch)
+// Subscribe announces a subscription to the feed's providers. It reports whether that is news.
+func (c *Core) Subscribe(client *Client, req *wire.Subscribe) (bool, error) {
+	wa, err := c.want(client, &wire.Want{Watch: req.Watch, Subscription: req.Subscription, Patterns: req.Patterns})
+	if err != nil || wa.announced {
+		return false, err
 	}
-	if w.subscriptions[req.Subscription] != nil {
-		return nil
-	}
-	set, err := pattern.ParseSet(req.Patterns)
-	if err != nil {
-		return err
-	}
-	if client.patterns+len(set) > MaxPatternsPerClient {
-		return wire.Errorf(wire.Limit, "the client has reached the limit of %d topics and patterns; use a wildcard", MaxPatternsPerClient)
-	}
-	client.patterns += len(set)
-	w.subscriptions[req.Subscription] = set
+	w := wa.watch
+	wa.announced, wa.client = true, cmp.Or(req.For, wa.client)
+	w.announced++
 	for _, s := range w.feed.sources {
 		w.count(s)
 	}
 	for _, n := range w.feed.notifiers {
-		n.tell(w, req.Subscription, true)
+		n.tell(wa, wa.patterns, true)
+	}
+	wa.tellImporters(wire.Announced, nil)
+	return true, nil
+}
+
+func (client *Client) find(watch, subscription uint64) *want {
+	if w := client.watches[watch]; w != nil {
+		return w.wants[subscription]
 	}
 	return nil
 }
 
+// Watched returns the name of a watch's feed.
+func (client *Client) Watched(watch uint64) string { return client.watches[watch].feed.name }
+
 // Unsubscribe ends a subscription, and tells the feed's providers.
 func (c *Core) Unsubscribe(client *Client, req *wire.Unsubscribe) {
-	w := client.watches[req.Watch]
-	if w == nil {
+	wa := client.find(req.Watch, req.Subscription)
+	if wa == nil {
 		return
 	}
-	for _, n := range w.feed.notifiers {
-		n.tell(w, req.Subscription, false)
+	w := wa.watch
+	if wa.announced {
+		w.announced--
+		for _, n := range w.feed.notifiers {
+			n.tell(wa, wa.patterns, false)
+		}
 	}
-	client.patterns -= len(w.subscriptions[req.Subscription])
-	delete(w.subscriptions, req.Subscription)
+	wa.tellImporters(wire.Dropped, nil)
+	c.grant(wa)
+	client.patterns -= len(wa.patterns)
+	delete(w.wants, req.Subscription)
 }
 
 // Remind tells the feed's providers again of one of a subscription's patterns.
 func (c *Core) Remind(client *Client, req *wire.Remind) {
-	w := client.watches[req.Watch]
-	if w == nil || !slices.Contains(w.subscriptions[req.Subscription].Texts(), req.Pattern) {
+	wa := client.find(req.Watch, req.Subscription)
+	if wa == nil || !wa.announced {
 		return
 	}
-	for _, n := range w.feed.notifiers {
-		n.tellOf(w, req.Subscription, req.Pattern, true)
+	if i := slices.Index(wa.patterns.Texts(), req.Pattern); i >= 0 {
+		for _, n := range wa.watch.feed.notifiers {
+			n.tell(wa, wa.patterns[i:i+1], true)
+		}
+		wa.tellImporters(wire.Reminded, []string{req.Pattern})
 	}
 }
 
@@ -80,8 +92,10 @@ func (c *Core) Notify(client *Client, req *wire.Notify) error {
 	n := &notifier{req.Notifier, client, f}
 	client.notifiers[n.id], f.notifiers = n, append(f.notifiers, n)
 	for _, w := range f.watches {
-		for _, subscription := range slices.Sorted(maps.Keys(w.subscriptions)) {
-			n.tell(w, subscription, true)
+		for _, wa := range w.sortedWants() {
+			if wa.announced {
+				n.tell(wa, wa.patterns, true)
+			}
 		}
 	}
 	return nil
@@ -96,48 +110,51 @@ func (c *Core) Unnotify(client *Client, id uint64) {
 	}
 }
 
-func (n *notifier) tell(w *watch, subscription uint64, add bool) {
-	for _, p := range w.subscriptions[subscription] {
-		n.tellOf(w, subscription, p.String(), add)
+func (n *notifier) tell(wa *want, patterns pattern.Set, add bool) {
+	for _, p := range patterns {
+		n.client.peer.Push(&wire.Notice{Notifier: n.id, Client: wa.client, Subscription: wa.subscription, Pattern: p.String(), Add: add}, nil)
 	}
 }
 
-func (n *notifier) tellOf(w *watch, subscription uint64, pattern string, add bool) {
-	n.client.peer.Push(&wire.Notice{
-		Notifier: n.id, Client: w.client.info.Client, Subscription: subscription, Pattern: pattern, Add: add,
-	}, nil)
-}
-
-// Send passes a message to each of one client's sessions that subscribe to its topic.
+// Send passes a message to each of one client's sessions that subscribe to its
+// topic, or to the link beyond which they are.
 func (c *Core) Send(from *Client, req *wire.Send) (*wire.Sent, error) {
 	if err := req.Check(); err != nil {
 		return nil, err
 	}
 	to, f, source := c.clients[req.Client], c.feeds[req.Feed], req.Parcel.Source
-	switch {
-	case to == nil:
-		return nil, wire.Errorf(wire.NoRecipient, "client %q is not connected", req.Client)
-	case to.peer.Congested():
-		return nil, wire.Errorf(wire.Limit, "client %q is not reading what it has been sent", req.Client)
-	case source != 0 && (f == nil || f.source(source) == nil || f.source(source).owner.Client != from.info.Client):
+	if source != 0 && (f == nil || f.source(source) == nil || f.source(source).owner.Client != from.info.Client) {
 		return nil, wire.Errorf(wire.Invalid, "source %v is not one of this client's on the feed", source)
 	}
-	sent := &wire.Sent{}
-	for _, w := range to.watches {
-		if _, held := w.held[source]; w.feed == f && (held || source == 0) && w.wants(req.Parcel.Topic) {
-			to.peer.Push(&wire.Delivery{Watch: w.id, Parcel: req.Parcel}, nil)
-			sent.Watches = append(sent.Watches, w.id)
-		}
+	var watches []*watch
+	if to != nil {
+		watches = slices.Collect(maps.Values(to.watches))
+	} else if f != nil {
+		watches = slices.Clone(f.exporters)
 	}
-	if len(sent.Watches) == 0 {
+	watches = slices.DeleteFunc(watches, func(w *watch) bool {
+		_, held := w.held[source]
+		return w.feed != f || !held && source != 0 || w.echoes(from.importsFrom) || !w.subscribes(req.Client, req.Parcel.Topic)
+	})
+	switch {
+	case len(watches) == 0 && to == nil:
+		return nil, wire.Errorf(wire.NoRecipient, "client %q is not connected", req.Client)
+	case len(watches) == 0:
 		return nil, wire.Errorf(wire.NoRecipient, "client %q does not subscribe to this topic", req.Client)
+	case watches[0].client.peer.Congested():
+		return nil, wire.Errorf(wire.Limit, "client %q is not reading what it has been sent", req.Client)
+	}
+	sent := &wire.Sent{}
+	for _, w := range watches {
+		w.client.peer.Push(&wire.Delivery{Watch: w.id, Parcel: req.Parcel, For: req.Client}, nil)
+		sent.Watches = append(sent.Watches, w.id)
 	}
 	return sent, nil
 }
 
-func (w *watch) wants(topic string) bool {
-	for _, set := range w.subscriptions {
-		if set.Match(topic) {
+func (w *watch) subscribes(client, topic string) bool {
+	for _, wa := range w.wants {
+		if wa.announced && wa.client == client && wa.patterns.Match(topic) {
 			return true
 		}
 	}

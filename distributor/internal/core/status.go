@@ -5,12 +5,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/wire"
+	"github.com/tickbus/tickbus/ringbuf"
 )
 
 // Tick notes each source's seq, for its rate, and retries refused offers. Call
 // it about once a second.
 func (c *Core) Tick(now time.Time) {
+	c.expireWants()
 	for _, f := range c.feeds {
 		for _, w := range f.watches {
 			w.retry()
@@ -41,7 +44,7 @@ func (f *Feed) status(now time.Time) wire.FeedStatus {
 		status.Publishers = append(status.Publishers, f.publisherStatus(s, now))
 	}
 	for _, w := range f.watches {
-		if len(w.subscriptions) > 0 {
+		if w.announced > 0 {
 			status.Subscribers = append(status.Subscribers, w.status())
 		}
 	}
@@ -51,7 +54,7 @@ func (f *Feed) status(now time.Time) wire.FeedStatus {
 func (f *Feed) publisherStatus(s *Source, now time.Time) wire.PublisherStatus {
 	counters := s.Lane.Counters()
 	status := wire.PublisherStatus{
-		ClientInfo: s.owner, Source: s.ID, Codec: s.Codec, Lossless: counters.Lossless,
+		ClientInfo: s.owner, Source: s.Origin, Codec: s.Codec, Lossless: counters.Lossless,
 		Topics: counters.Topics, Seq: counters.Seq, Subscribers: len(s.readers), EverSubscribed: s.ever,
 		Heartbeat: counters.Heartbeat, Silent: counters.Silent, Group: counters.Group, Priority: int(counters.Priority),
 	}
@@ -77,10 +80,10 @@ func (f *Feed) publisherStatus(s *Source, now time.Time) wire.PublisherStatus {
 
 // leader returns the member of a group that sessions follow once they have caught up, or nil.
 func (f *Feed) leader(group string) (leader *Source) {
-	var highest int32
+	var best ringbuf.Terms
 	for _, s := range f.sources {
-		if c := s.Lane.Counters(); c.Group == group && c.Ready && !c.Silent && !c.Dying && (leader == nil || c.Priority > highest) {
-			leader, highest = s, c.Priority
+		if c := s.Lane.Counters(); c.Group == group && c.Ready && !c.Silent && !c.Dying && (leader == nil || lane.Outranks(c.Terms, best) > 0) {
+			leader, best = s, c.Terms
 		}
 	}
 	return leader
@@ -88,10 +91,13 @@ func (f *Feed) leader(group string) (leader *Source) {
 
 func (w *watch) status() wire.SubscriberStatus {
 	status := wire.SubscriberStatus{ClientInfo: w.client.info, Observer: w.observer}
-	for _, set := range w.subscriptions {
-		status.Patterns = append(status.Patterns, set.Texts()...)
+	for _, wa := range w.wants {
+		if wa.announced {
+			status.Patterns = append(status.Patterns, wa.patterns.Texts()...)
+		}
 	}
 	slices.Sort(status.Patterns)
+	status.Patterns = slices.Compact(status.Patterns)
 	for _, s := range w.feed.sources {
 		slot, held := w.held[s.ID]
 		if seq, gaps, lost, ok := s.Lane.Progress(int(slot)); held && ok {

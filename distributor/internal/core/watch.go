@@ -1,11 +1,11 @@
 package core
 
 import (
+	"os"
 	"slices"
 
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/message"
-	"github.com/tickbus/tickbus/internal/pattern"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
@@ -17,8 +17,10 @@ type watch struct {
 	observer bool
 	// veteran is set if the session watched the feed on an earlier connection,
 	// and so is older than any lane that it lacks.
-	veteran       bool
-	subscriptions map[uint64]pattern.Set
+	veteran   bool
+	to        wire.Node        // the neighbour, if it is a link's
+	wants     map[uint64]*want // by subscription
+	announced int              // of them
 
 	serial     uint64                    // lanes up to here are accounted for
 	held       map[message.Source]uint32 // its slots
@@ -48,13 +50,16 @@ func (c *Core) Watch(client *Client, req *wire.Watch) (*wire.Watching, error) {
 	}
 	w := &watch{
 		id: req.Watch, client: client, feed: f, observer: req.Observer, veteran: req.Instance != 0,
-		subscriptions: map[uint64]pattern.Set{}, held: map[message.Source]uint32{},
+		to: req.To, wants: map[uint64]*want{}, held: map[message.Source]uint32{},
 		unfinished: map[message.Source]bool{}, refused: map[message.Source]bool{},
 	}
 	for _, h := range req.Held {
 		w.held[h.Source] = h.Slot
 	}
 	client.watches[w.id], f.watches = w, append(f.watches, w)
+	if w.to != 0 {
+		f.exporters = append(f.exporters, w)
+	}
 	start := lane.AtFirst
 	switch req.Instance {
 	case 0:
@@ -73,8 +78,8 @@ func (w *watch) catchUp(start lane.Start, serial uint64) {
 		missed.Sources = append(missed.Sources, wire.MissedSource{Messages: f.forgotten.messages})
 	}
 	for _, e := range f.history {
-		if _, held := w.held[e.id]; e.serial > w.serial && !held {
-			missed.Sources = append(missed.Sources, wire.MissedSource{Source: e.id, Messages: e.messages})
+		if _, held := w.held[e.id]; e.serial > w.serial && !held && !w.echoes(e.from) {
+			missed.Sources = append(missed.Sources, e.missed())
 		}
 		delete(w.held, e.id)
 	}
@@ -113,18 +118,26 @@ func (w *watch) endedLanes() int {
 
 func (w *watch) offer(s *Source, start lane.Start) {
 	defer w.count(s)
-	if _, held := w.held[s.ID]; held {
+	if _, held := w.held[s.ID]; held || w.echoes(s.From) {
 		return
 	}
 	if s.overtaken {
 		w.refused[s.ID] = true
 		return
 	}
-	slot, files, err := s.Lane.Admit(!w.observer)
+	var slot int
+	var files []*os.File
+	var seat *lane.Mapping
+	var err error
+	if w.client.seated() {
+		slot, seat, err = s.Lane.Seat(!w.observer)
+	} else {
+		slot, files, err = s.Lane.Admit(!w.observer)
+	}
 	silence := s.Lane.Counters().Silence
 	offer := &wire.Offer{
 		Watch: w.id, Source: s.ID, Serial: s.serial, Codec: s.Codec, Slot: uint32(slot), Start: uint8(start),
-		Pulse: silence.Pulse, Looks: silence.Looks,
+		Pulse: silence.Pulse, Looks: silence.Looks, Overlapped: s.overlapped, Seat: seat,
 	}
 	if err != nil {
 		if w.refused[s.ID] {
@@ -138,10 +151,13 @@ func (w *watch) offer(s *Source, start lane.Start) {
 	w.client.peer.Push(offer, files)
 }
 
+// echoes reports whether the watch would take a source back to where it came from.
+func (w *watch) echoes(from wire.Node) bool { return from != 0 && from == w.to }
+
 // reads reports whether the watch counts as one of a source's subscribers.
 func (w *watch) reads(s *Source) bool {
 	slot, held := w.held[s.ID]
-	return held && slot != wire.NoSlot && !w.observer && len(w.subscriptions) > 0
+	return held && slot != wire.NoSlot && !w.observer && w.announced > 0
 }
 
 func (w *watch) count(s *Source) {
@@ -187,7 +203,7 @@ func (w *watch) ended(e ended) {
 	}
 	if w.refused[e.id] {
 		delete(w.refused, e.id)
-		w.client.peer.Push(&wire.Missed{Watch: w.id, Sources: []wire.MissedSource{{Source: e.id, Messages: e.messages}}}, nil)
+		w.client.peer.Push(&wire.Missed{Watch: w.id, Sources: []wire.MissedSource{e.missed()}}, nil)
 	}
 }
 
@@ -197,13 +213,14 @@ func (c *Core) Unwatch(client *Client, id uint64) {
 	if w == nil {
 		return
 	}
-	for subscription := range w.subscriptions {
+	for subscription := range w.wants {
 		c.Unsubscribe(client, &wire.Unsubscribe{Watch: id, Subscription: subscription})
 	}
 	for _, s := range w.feed.sources {
 		delete(s.readers, id)
 	}
 	delete(client.watches, id)
-	w.feed.watches = slices.DeleteFunc(w.feed.watches, func(other *watch) bool { return other == w })
+	same := func(other *watch) bool { return other == w }
+	w.feed.watches, w.feed.exporters = slices.DeleteFunc(w.feed.watches, same), slices.DeleteFunc(w.feed.exporters, same)
 	c.tidy(w.feed)
 }

@@ -1,0 +1,255 @@
+package client
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/stream"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// remoteLoop is the part of a remote session that only its loop uses.
+type remoteLoop struct {
+	reading *stream.Inbox
+	decoder stream.Decoder[remoteSource, remoteTopic]
+	tapped  map[uint64]*tapped
+	// cutOff is set from a cut until the session has caught up again. All its
+	// topics are stale meanwhile, and so is what it had yet to read.
+	cutOff  bool
+	broken  bool // the stream is of no use until it restarts
+	over    bool // see UntilEnd
+	resumes atomic.Uint64
+}
+
+type tapped struct {
+	*Subscription
+	// passed has, after a restart, the seq that each source had reached.
+	passed map[Source]uint64
+	gaps   []Message
+}
+
+type remoteChannel = stream.Channel[remoteSource, remoteTopic]
+
+type remoteSource struct {
+	*tapped        // nil if the subscription has ended
+	passed  uint64 // seq
+}
+
+// remoteTopic is what the distributor last said of a topic.
+type remoteTopic struct {
+	pattern string
+	status  Status
+}
+
+// read delivers a bounded number of records.
+func (r *remoteSession) read() (n int) {
+	interrupt := &r.session.interrupt
+	for ; n < lane.PollBatch && interrupt.Load() == 0; n++ {
+		if !r.decoder.More() {
+			if !r.ready() {
+				break
+			}
+			r.load()
+			continue
+		}
+		found, err := r.decoder.Next()
+		if err != nil {
+			r.fail(err)
+		} else if found == stream.InChannel {
+			r.deliver()
+		} else {
+			r.handle(found)
+		}
+	}
+	return n
+}
+
+func (r *remoteSession) ready() bool {
+	return r.decoder.More() || r.reading != nil && r.reading.Ready()
+}
+
+func (r *remoteSession) load() {
+	batch, event, err := r.reading.Take()
+	switch {
+	case err != nil:
+		r.fail(err)
+	case event == stream.Paused:
+		r.setCutOff(true)
+	case event == stream.Restarted:
+		r.restart()
+	case !r.broken:
+		r.decoder.Load(batch)
+	}
+}
+
+// fail gives the stream up, and has it start again on a new connection.
+func (r *remoteSession) fail(err error) {
+	r.decoder.Load(nil)
+	if r.broken {
+		return
+	}
+	s := r.session
+	r.broken, s.failures = true, append(s.failures, fmt.Errorf("reading from the distributor: %w", err))
+	r.setCutOff(true)
+	s.bus.mu.Lock()
+	defer s.bus.mu.Unlock()
+	if r.abandoned = true; s.bus.conn != nil {
+		s.bus.conn.Cut(err)
+	}
+	s.interrupt.Store(1)
+}
+
+func (r *remoteSession) deliver() {
+	m, c, t := &r.decoder.Message, &r.decoder.Channel.State, &r.decoder.Topic.State
+	if t.status = m.Status; !m.Snapshot && m.Seq != 0 {
+		c.passed = m.Seq
+	}
+	if c.tapped == nil || c.subscriber.Closed.Load() {
+		return
+	}
+	// A status that says the state has gone must get through.
+	if r.cutOff && t.looksCurrent() && (m.Kind != StatusChange || m.Status != NoImage) {
+		m.Status, m.Reason = Stale, Disconnected
+	}
+	m.Feed, m.Pattern = c.tap.Feed, t.pattern
+	c.subscriber.Handler(m)
+}
+
+func (t *remoteTopic) looksCurrent() bool {
+	return t.status != Stale && t.status != Deleted && t.status != Pending
+}
+
+func (r *remoteSession) handle(found stream.Found) {
+	d := &r.decoder
+	switch found {
+	case stream.Loose:
+		r.deliverLoose(r.tapped[d.Subscription], &d.Message)
+	case stream.Opened:
+		d.Channel.State = remoteSource{r.tapped[d.Channel.Subscription], d.Channel.Seq}
+		r.noteGap(d.Channel)
+	case stream.Named:
+		if t := d.Channel.State.tapped; t != nil {
+			r.sayGaps(t)
+			patterns := t.subscriber.Patterns
+			d.Topic.State.pattern = patterns[max(patterns.Index(d.Topic.Name), 0)].String()
+		}
+	case stream.Control:
+		r.control(d.Frame.Body)
+	}
+}
+
+func (r *remoteSession) deliverLoose(t *tapped, m *Message) {
+	if t == nil {
+		return
+	}
+	if r.sayGaps(t); m.Kind == Gap {
+		for _, c := range r.decoder.Channels {
+			if c.State.tapped == t && c.Source == m.Source {
+				c.State.passed += m.Lost
+			}
+		}
+	}
+	m.Feed = t.tap.Feed
+	t.subscriber.Deliver(m)
+}
+
+func (r *remoteSession) control(body wire.Body) {
+	s := r.session
+	switch body := body.(type) {
+	case *wire.Error:
+		s.failures = append(s.failures, body)
+	case *wire.Mark:
+		if body.What == wire.MarkOver {
+			r.over = body.Value != 0
+		} else if body.What == wire.MarkCaughtUp && body.Value == r.resumes.Load() {
+			r.setCutOff(false)
+		}
+	}
+	s.interrupt.Store(1)
+}
+
+// setCutOff says what that does to each topic's status.
+func (r *remoteSession) setCutOff(cutOff bool) {
+	if r.cutOff == cutOff {
+		return
+	}
+	r.cutOff = cutOff
+	for _, id := range slices.Sorted(maps.Keys(r.decoder.Channels)) {
+		c := r.decoder.Channels[id]
+		for i := range c.Topics {
+			if t := &c.Topics[i]; c.State.tapped != nil && t.State.looksCurrent() {
+				m := Message{Feed: c.State.tap.Feed, Topic: t.Name, Kind: StatusChange, Source: c.Source, Codec: c.Codec, Status: t.State.status}
+				if cutOff {
+					m.Status, m.Reason = Stale, Disconnected
+				}
+				c.State.subscriber.Deliver(&m)
+			}
+		}
+	}
+}
+
+// restart readies the subscriptions to join again, as after a gap.
+func (r *remoteSession) restart() {
+	r.setCutOff(true)
+	for _, t := range r.tapped {
+		if t.passed == nil && (t.joined || r.confirmed(t)) {
+			t.passed = map[Source]uint64{}
+		}
+	}
+	for _, c := range r.decoder.Channels {
+		if t := c.State.tapped; t != nil && t.passed != nil && !slices.ContainsFunc(t.gaps, func(m Message) bool { return m.Source == c.Source }) {
+			t.passed[c.Source] = c.State.passed
+		}
+	}
+	for _, t := range r.tapped {
+		t.gaps = nil
+	}
+	r.decoder = stream.Decoder[remoteSource, remoteTopic]{}
+	r.cutOff, r.broken, r.over = false, false, false
+}
+
+// confirmed reports whether Subscribe has returned, and so promised to lose nothing.
+func (r *remoteSession) confirmed(t *tapped) bool {
+	r.session.bus.mu.Lock()
+	defer r.session.bus.mu.Unlock()
+	return t.announced && t.announcedOn < r.resumes.Load()
+}
+
+func (r *remoteSession) noteGap(c *remoteChannel) {
+	t := c.State.tapped
+	if t == nil {
+		return
+	}
+	if t.joined = true; t.passed != nil {
+		t.gaps = append(t.gaps, Message{Kind: Gap, Source: c.Source, Codec: c.Codec, Lost: c.Seq - min(t.passed[c.Source], c.Seq)})
+	}
+}
+
+// sayGaps comes before a subscription's first message. After a restart it says
+// what each source has published since, or with no source that nothing is known.
+func (r *remoteSession) sayGaps(t *tapped) {
+	if t == nil {
+		return
+	}
+	if t.joined = true; t.passed == nil {
+		return
+	}
+	gaps := t.gaps
+	for source := range t.passed {
+		if !slices.ContainsFunc(gaps, func(m Message) bool { return m.Source == source }) {
+			gaps = append(gaps, Message{Kind: Gap, Source: source})
+		}
+	}
+	if slices.SortFunc(gaps, func(a, b Message) int { return cmp.Compare(a.Source, b.Source) }); len(gaps) == 0 {
+		gaps = []Message{{Kind: Gap}}
+	}
+	t.passed, t.gaps = nil, nil
+	for i := range gaps {
+		gaps[i].Feed = t.tap.Feed
+		t.subscriber.Deliver(&gaps[i])
+	}
+}

@@ -1,0 +1,178 @@
+package core
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/tickbus/tickbus/internal/pattern"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// want is a subscription, from before it joins. Links are told of it at once,
+// and providers only when it is announced.
+type want struct {
+	id           uint64 // unique on the bus
+	watch        *watch
+	subscription uint64
+	patterns     pattern.Set
+	hops         uint8
+	announced    bool
+	client       string // whose it is: the watch's, or one beyond a link
+
+	awaited map[*Client]bool // importers that have yet to grant it
+	granted []func()
+	ticks   int
+}
+
+const (
+	// MaxHops is the most links that a subscription crosses.
+	MaxHops = 16
+	// MaxPatternsPerLink takes the place of MaxPatternsPerClient.
+	MaxPatternsPerLink = 1 << 20
+	// wantTicks bounds the wait for a link that has stalled.
+	wantTicks = 4
+)
+
+// Want records a subscription, and calls granted once the feed's importers have
+// brought its topics.
+func (c *Core) Want(client *Client, req *wire.Want, granted func()) error {
+	wa, err := c.want(client, req)
+	switch {
+	case err != nil:
+	case len(wa.awaited) == 0 || len(wa.granted) > 0: // a client asks once a connection
+		granted()
+	default:
+		wa.granted, c.waiting[wa.id] = append(wa.granted, granted), wa
+	}
+	return err
+}
+
+func (c *Core) want(client *Client, req *wire.Want) (*want, error) {
+	w := client.watches[req.Watch]
+	if w == nil {
+		return nil, wire.Errorf(wire.Invalid, "the client has no watch %#x", req.Watch)
+	}
+	if wa := w.wants[req.Subscription]; wa != nil {
+		return wa, nil
+	}
+	set, err := pattern.ParseSet(req.Patterns)
+	if err != nil {
+		return nil, err
+	}
+	limit := MaxPatternsPerClient
+	if w.to != 0 {
+		limit = MaxPatternsPerLink
+	}
+	if client.patterns+len(set) > limit {
+		return nil, wire.Errorf(wire.Limit, "the client has reached the limit of %d topics and patterns; use a wildcard", limit)
+	}
+	client.patterns += len(set)
+	c.wants++
+	wa := &want{id: c.wants, watch: w, subscription: req.Subscription, patterns: set, hops: req.Hops, client: client.info.Client}
+	w.wants[req.Subscription] = wa
+	for _, importer := range wa.importers() {
+		if wa.awaited == nil {
+			wa.awaited = map[*Client]bool{}
+		}
+		wa.awaited[importer] = true
+		wa.tellImporter(importer, wire.Wanted, set.Texts())
+	}
+	return wa, nil
+}
+
+// importers leaves out the one that leads back to where the want came from.
+func (wa *want) importers() []*Client {
+	return slices.DeleteFunc(slices.Clone(wa.watch.feed.importers), func(importer *Client) bool { return !wa.crosses(importer) })
+}
+
+func (wa *want) crosses(importer *Client) bool {
+	return importer.importsFrom != wa.watch.to && wa.hops < MaxHops
+}
+
+func (wa *want) tellImporters(stage wire.Stage, patterns []string) {
+	for _, importer := range wa.importers() {
+		wa.tellImporter(importer, stage, patterns)
+	}
+}
+
+func (wa *want) tellImporter(importer *Client, stage wire.Stage, patterns []string) {
+	importer.peer.Push(&wire.Interest{ID: wa.id, Stage: stage, Patterns: patterns, Hops: wa.hops + 1, Client: wa.client}, nil)
+}
+
+func (c *Core) grant(wa *want) {
+	delete(c.waiting, wa.id)
+	for _, granted := range wa.granted {
+		granted()
+	}
+	wa.awaited, wa.granted = nil, nil
+}
+
+// Import makes a client a link's importing end, and tells it of the feed's wants.
+func (c *Core) Import(client *Client, req *wire.Import) error {
+	f, err := c.openFeed(req.Feed)
+	if err != nil {
+		return err
+	}
+	client.imports, client.importsFrom, f.importers = f, req.From, append(f.importers, client)
+	for _, w := range f.watches {
+		for _, wa := range w.sortedWants() {
+			if wa.crosses(client) {
+				if wa.tellImporter(client, wire.Wanted, wa.patterns.Texts()); wa.announced {
+					wa.tellImporter(client, wire.Announced, nil)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (w *watch) sortedWants() (all []*want) {
+	for _, id := range slices.Sorted(maps.Keys(w.wants)) {
+		all = append(all, w.wants[id])
+	}
+	return all
+}
+
+// Granted notes that an importer has brought a want's topics.
+func (c *Core) Granted(importer *Client, id uint64) {
+	if wa := c.waiting[id]; wa != nil {
+		if delete(wa.awaited, importer); len(wa.awaited) == 0 {
+			c.grant(wa)
+		}
+	}
+}
+
+// Missed tells the watches of an importer's feed of sources that it never brought.
+func (c *Core) Missed(importer *Client, sources []wire.MissedSource) {
+	for _, w := range importer.imports.watches {
+		if w.to != importer.importsFrom {
+			w.client.peer.Push(&wire.Missed{Watch: w.id, Sources: sources}, nil)
+		}
+	}
+}
+
+// Imports returns the feed that a client imports, or nil.
+func (client *Client) Imports() *Feed { return client.imports }
+
+// ImportsFrom returns the neighbour that it imports from.
+func (client *Client) ImportsFrom() wire.Node { return client.importsFrom }
+
+func (c *Core) unimport(client *Client) {
+	f := client.imports
+	if f == nil {
+		return
+	}
+	f.importers = slices.DeleteFunc(f.importers, func(other *Client) bool { return other == client })
+	for id := range c.waiting {
+		c.Granted(client, id)
+	}
+	c.tidy(f)
+}
+
+func (c *Core) expireWants() {
+	for _, wa := range c.waiting {
+		if wa.ticks++; wa.ticks >= wantTicks {
+			c.grant(wa)
+		}
+	}
+}

@@ -1,0 +1,147 @@
+// Package gateway serves clients that map no lanes. For each of their sessions it
+// runs a twin, whose messages it streams, and for each of their publishers it
+// writes a mirror. A client's twins outlive its connection for a while, so that
+// it can resume.
+package gateway
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/distributor/internal/port"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// Limits on what streamed clients hold.
+const (
+	MaxSessions          = 8192
+	MaxSessionsPerClient = 256
+	MaxRelaysPerClient   = 256
+	// Linger is how long a client has to resume.
+	Linger = 30 * time.Second
+)
+
+// Gateway is the streamed clients of one bus.
+type Gateway struct {
+	open     port.Opener
+	sessions atomic.Int32
+
+	mu     sync.Mutex
+	guests map[string]*guest // nil once closed
+}
+
+// guest is one client, across its connections. Whoever serves its connection owns it.
+type guest struct {
+	id    string
+	owned chan struct{} // holds a token while it has no owner
+
+	bus     *client.Bus // made for its first session
+	conns   chan *port.Conn
+	twins   map[uint64]*twin
+	arrived map[message.Source]uint64 // by each of its publishers that was cut off
+
+	// Gateway.mu guards these.
+	conn   *wire.Conn // the latest
+	expiry *time.Timer
+}
+
+// New returns a gateway whose clients reach the core through open.
+func New(open port.Opener) *Gateway { return &Gateway{open: open, guests: map[string]*guest{}} }
+
+// Serve calls welcome once the client is connected, and then answers it until the
+// connection ends, or it asks to be a link.
+func (g *Gateway) Serve(conn *wire.Conn, info wire.ClientInfo, id access.Identity, welcome func()) (*wire.Frame, error) {
+	guest := g.claim(info.Client, conn)
+	if guest == nil {
+		return nil, wire.Errorf(wire.Failed, "the client has connected again")
+	}
+	defer g.release(guest, conn)
+	v := newVisit(g, guest, conn)
+	var err error
+	if v.port, err = g.open(info, id, v); err != nil {
+		return nil, err
+	}
+	defer v.end()
+	welcome()
+	return v.serve()
+}
+
+// claim cuts the client's earlier connection, and waits for that to let go.
+func (g *Gateway) claim(id string, conn *wire.Conn) *guest {
+	g.mu.Lock()
+	found := g.guests[id]
+	if found == nil && g.guests != nil {
+		found = &guest{id: id, owned: make(chan struct{}, 1), twins: map[uint64]*twin{}, arrived: map[message.Source]uint64{}}
+		found.owned <- struct{}{}
+		g.guests[id] = found
+	}
+	if found == nil {
+		g.mu.Unlock()
+		return nil
+	}
+	if found.conn != nil {
+		found.conn.Cut(wire.Errorf(wire.Failed, "the client has connected again"))
+	}
+	if found.conn = conn; found.expiry != nil {
+		found.expiry.Stop()
+	}
+	g.mu.Unlock()
+	<-found.owned
+	return found
+}
+
+func (g *Gateway) release(guest *guest, conn *wire.Conn) {
+	linger := len(guest.twins)+len(guest.arrived) > 0
+	guest.owned <- struct{}{}
+	g.mu.Lock()
+	if linger = linger && g.guests != nil; guest.conn == conn && linger {
+		guest.expiry = time.AfterFunc(Linger, func() { g.forget(guest, conn) })
+	}
+	g.mu.Unlock()
+	if !linger {
+		g.forget(guest, conn)
+	}
+}
+
+// forget frees a guest, unless it has had a connection since.
+func (g *Gateway) forget(guest *guest, last *wire.Conn) {
+	g.mu.Lock()
+	mine := guest.conn == last
+	if mine {
+		guest.conn = nil
+		delete(g.guests, guest.id)
+	}
+	g.mu.Unlock()
+	if !mine {
+		return
+	}
+	<-guest.owned
+	for _, t := range guest.twins {
+		t.close()
+	}
+	if guest.bus != nil {
+		_ = guest.bus.Close() // never fails
+	}
+	guest.twins, guest.bus = map[uint64]*twin{}, nil
+	guest.owned <- struct{}{} // for a connection that was replaced while it waited
+}
+
+// Close frees every guest. No connection may be left.
+func (g *Gateway) Close() {
+	g.mu.Lock()
+	last := map[*guest]*wire.Conn{}
+	for _, guest := range g.guests {
+		if last[guest] = guest.conn; guest.expiry != nil {
+			guest.expiry.Stop()
+		}
+	}
+	g.guests = nil
+	g.mu.Unlock()
+	for guest, conn := range last {
+		g.forget(guest, conn)
+	}
+}

@@ -1,0 +1,235 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/distributor/internal/core"
+	"github.com/tickbus/tickbus/distributor/internal/port"
+	"github.com/tickbus/tickbus/internal/seam"
+	"github.com/tickbus/tickbus/internal/stream"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// twin is the session that stands for a client's. When the client is slow, the
+// twin stops reading, and so is lapped and heals like any other.
+type twin struct {
+	session *client.Session
+	sender  *stream.Sender
+	count   *atomic.Int32
+	stop    context.CancelFunc
+	life    context.Context
+	running sync.WaitGroup
+	taps    map[uint64]*tap // the guest's owner has it
+
+	// Only the session's loop uses these.
+	loop    seam.Loop
+	encoder stream.Encoder
+	over    bool
+
+	attention atomic.Bool // there is something below
+	mu        sync.Mutex
+	untapped  []uint64
+	resumes   uint64 // the count to confirm, or 0
+	resumedAt time.Time
+	backlog   int // taps since the loop last ran
+}
+
+// tap is one of its subscriptions.
+type tap struct {
+	*twin
+	id     uint64
+	feed   string
+	cancel context.CancelFunc
+	opened chan struct{}
+	sub    *client.Subscription // once opened, unless err is set
+	err    error
+}
+
+// catchUpLimit is when a session that is never idle counts as caught up.
+const catchUpLimit = time.Second
+
+func newTwin(bus *client.Bus, req *wire.Tap, conn *wire.Conn, count *atomic.Int32) (*twin, error) {
+	if count.Add(1) > MaxSessions {
+		count.Add(-1)
+		return nil, wire.Errorf(wire.Limit, "the bus has reached its limit of %d sessions without shared memory", MaxSessions)
+	}
+	options := []client.SessionOption{client.UntilEnd()}
+	if req.Observer {
+		options = append(options, client.Observer())
+	}
+	t := &twin{session: bus.Session(options...), sender: stream.NewSender(req.Stream, conn), count: count, taps: map[uint64]*tap{}}
+	t.loop.Between, t.loop.Over = t.between, t.setOver
+	t.life, t.stop = context.WithCancel(context.Background())
+	t.running.Go(t.run)
+	return t, nil
+}
+
+func (t *twin) run() {
+	ctx := seam.With(t.life, &t.loop)
+	for {
+		err := t.session.Run(ctx)
+		if t.life.Err() != nil || errors.Is(err, client.ErrClosed) || errors.Is(err, stream.ErrClosed) {
+			return
+		}
+		t.encoder.Control(wire.Frame{Body: wire.ErrorOf(err)})
+	}
+}
+
+func (t *twin) close() {
+	t.stop()
+	t.sender.Close()
+	_ = t.session.Close() // never fails
+	t.running.Wait()
+	t.count.Add(-1)
+}
+
+func (t *twin) between(idle bool) error {
+	if t.attention.Load() {
+		t.attend(idle)
+	}
+	if !idle && !t.encoder.Full() {
+		return nil
+	}
+	return t.encoder.FlushTo(t.sender)
+}
+
+func (t *twin) attend(idle bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, id := range t.untapped {
+		t.encoder.CloseAll(id)
+	}
+	if t.untapped, t.backlog = nil, 0; t.resumes != 0 && (idle || time.Since(t.resumedAt) > catchUpLimit) {
+		t.encoder.Control(wire.Frame{Body: &wire.Mark{What: wire.MarkCaughtUp, Value: t.resumes}})
+		t.resumes = 0
+	}
+	t.attention.Store(t.resumes != 0)
+}
+
+// tell changes what the loop attends to.
+func (t *twin) tell(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change()
+	t.attention.Store(true)
+	t.loop.Interrupt()
+}
+
+func (t *twin) setOver(over bool) {
+	if mark := (wire.Mark{What: wire.MarkOver}); over != t.over {
+		if t.over = over; over {
+			mark.Value = 1
+		}
+		t.encoder.Control(wire.Frame{Body: &mark})
+	}
+}
+
+func (t *twin) resume(conn *wire.Conn, position, count uint64) {
+	t.tell(func() { t.resumes, t.resumedAt = count, time.Now() })
+	t.sender.Resume(conn, position)
+}
+
+// tap replies from a goroutine of its own, since subscribing may wait for a link.
+func (t *twin) tap(req *wire.Tap, reply func(wire.Body)) {
+	backlog := 0
+	if t.tell(func() { t.backlog++; backlog = t.backlog }); max(backlog, len(t.taps)) > core.MaxPatternsPerClient {
+		reply(wire.Errorf(wire.Limit, "the session has reached the limit of %d subscriptions, or is not being read", core.MaxPatternsPerClient))
+		return
+	}
+	tp := t.taps[req.Subscription]
+	if tp == nil || tp.failed() {
+		tp = t.open(req)
+		t.taps[req.Subscription] = tp
+	}
+	t.running.Go(func() {
+		<-tp.opened
+		reply(outcome(tp.err))
+	})
+}
+
+func (tp *tap) failed() bool {
+	select {
+	case <-tp.opened:
+		return tp.err != nil
+	default:
+		return false
+	}
+}
+
+func (t *twin) open(req *wire.Tap) *tap {
+	ctx, cancel := context.WithCancel(t.life)
+	tp := &tap{twin: t, id: req.Subscription, feed: req.Feed, cancel: cancel, opened: make(chan struct{})}
+	t.running.Go(func() {
+		defer close(tp.opened)
+		defer cancel()
+		if len(req.Patterns) == 0 {
+			tp.err = wire.Errorf(wire.Invalid, "the subscription has no pattern")
+			return
+		}
+		options := []client.SubscribeOption{client.Also(req.Patterns[1:]...), client.Conflate(req.Conflate)}
+		if req.WithoutData {
+			options = append(options, client.WithoutData())
+		}
+		ctx := seam.With(ctx, &seam.Subscribing{Tracker: tp, Quiet: req.Quiet})
+		tp.sub, tp.err = t.session.Subscribe(ctx, req.Feed, req.Patterns[0], tp.handle, options...)
+		if cause := errors.Unwrap(tp.err); cause != nil {
+			tp.err = cause // the client names the feed itself
+		}
+	})
+	return tp
+}
+
+func (t *twin) untap(id uint64) {
+	tp := t.taps[id]
+	if tp == nil {
+		return
+	}
+	delete(t.taps, id)
+	tp.cancel()
+	if <-tp.opened; tp.err == nil {
+		_ = tp.sub.Close() // never fails
+	}
+	t.tell(func() { t.untapped = append(t.untapped, id) })
+}
+
+func (t *twin) keepOnly(subscriptions []uint64) {
+	slices.Sort(subscriptions)
+	for id := range t.taps {
+		if _, kept := slices.BinarySearch(subscriptions, id); !kept {
+			t.untap(id)
+		}
+	}
+}
+
+// allowed reports whether a client that has connected again may have what it had.
+func (t *twin) allowed(p port.Port) bool {
+	for _, tp := range t.taps {
+		if p.Allow(access.Subscribe, tp.feed) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+func (tp *tap) handle(m *client.Message) {
+	switch tp.encoder.Message(tp.id, m); {
+	case !tp.encoder.Full():
+	case tp.loop.Reading:
+		tp.loop.Interrupt()
+	default:
+		_ = tp.encoder.FlushTo(tp.sender) // if it is closed, so is the session
+	}
+}
+
+func (tp *tap) Placed(source client.Source, codec client.Codec, seq uint64) {
+	tp.encoder.Open(tp.id, source, codec, seq)
+}
+
+func (tp *tap) Left(source client.Source) { tp.encoder.Close(tp.id, source) }

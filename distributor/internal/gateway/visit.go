@@ -1,0 +1,211 @@
+package gateway
+
+import (
+	"context"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/tickbus/tickbus/distributor/internal/port"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// visit is one connection of a guest. It is the port's peer, and passes each push
+// either to the client or to the bus that its twins are on.
+type visit struct {
+	*guest
+	gateway *Gateway
+	conn    *wire.Conn
+	port    port.Port
+	inner   *port.Conn
+	serving bool // inner is being served
+	resumed bool // the twins of earlier connections are settled
+
+	life    context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu     sync.Mutex // also guards guest.arrived
+	relays map[uint64]*relay
+}
+
+func newVisit(g *Gateway, guest *guest, conn *wire.Conn) *visit {
+	v := &visit{guest: guest, gateway: g, conn: conn, inner: port.NewConn(), relays: map[uint64]*relay{}}
+	v.life, v.stop = context.WithCancel(context.Background())
+	return v
+}
+
+func (v *visit) Push(body wire.Body, files []*os.File) {
+	switch body.(type) {
+	case *wire.Offer, *wire.Missed, *wire.Delivery:
+		v.inner.Push(body, files)
+	default:
+		v.conn.Post(wire.Frame{Body: body, Files: files})
+	}
+}
+
+func (v *visit) Congested() bool { return v.inner.Congested() }
+func (v *visit) Cut(cause error) {
+	v.conn.Post(wire.Frame{Body: wire.ErrorOf(cause)})
+	v.conn.Cut(cause)
+}
+
+func (v *visit) serve() (*wire.Frame, error) {
+	for first := true; ; first = false {
+		f, err := v.conn.Receive(wire.MaxRequest)
+		if err != nil {
+			return nil, err
+		}
+		if _, link := f.Body.(*wire.Link); link && first {
+			return &f, nil
+		}
+		if _, resume := f.Body.(*wire.Resume); first && !resume {
+			v.resume(&wire.Resume{}, func(wire.Body) {})
+		}
+		if err := v.answer(f); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// answer returns an error only if the client has broken the protocol.
+func (v *visit) answer(f wire.Frame) error {
+	switch body := f.Body.(type) {
+	case *wire.Chunk:
+		return v.takeChunk(body)
+	case *wire.Ack:
+		if t := v.twins[body.Stream]; t != nil {
+			t.sender.Ack(body.Position)
+		}
+		return nil
+	}
+	reply := func(body wire.Body) { v.reply(f.ID, body) }
+	switch body := f.Body.(type) {
+	case *wire.Resume:
+		if v.resumed {
+			return wire.Errorf(wire.Malformed, "Resume must be a connection's first request")
+		}
+		v.resume(body, reply)
+	case *wire.Tap:
+		v.tap(body, reply)
+	case *wire.Untap:
+		if t := v.twins[body.Stream]; t != nil {
+			t.untap(body.Subscription)
+		}
+		reply(&wire.OK{})
+	case *wire.Detach:
+		v.detach(body.Stream)
+		reply(&wire.OK{})
+	case *wire.Relay:
+		reply(outcome(v.relay(body)))
+	case *wire.Publish, *wire.Watch, *wire.Unwatch, *wire.Want, *wire.Subscribe, *wire.Unsubscribe, *wire.Remind, *wire.Finish:
+		reply(wire.Errorf(wire.Unsupported, "a %s frame is for clients that map lanes", wire.Name(body)))
+	default:
+		v.port.Do(f, reply)
+	}
+	return nil
+}
+
+func (v *visit) reply(id uint32, body wire.Body) {
+	if id != 0 {
+		v.conn.Post(wire.Frame{ID: id, Body: body})
+	}
+}
+
+func outcome(err error) wire.Body {
+	if err != nil {
+		return wire.ErrorOf(err)
+	}
+	return &wire.OK{}
+}
+
+// resume keeps the twins that the client still has, and can go on with.
+func (v *visit) resume(req *wire.Resume, reply func(wire.Body)) {
+	v.resumed = true
+	resumed := &wire.Resumed{}
+	var kept []wire.Resuming
+	for _, r := range req.Sessions {
+		if t := v.twins[r.Stream]; t != nil && !slices.Contains(resumed.Streams, r.Stream) && t.sender.CanResume(r.Position) {
+			if t.keepOnly(r.Subscriptions); t.allowed(v.port) {
+				resumed.Streams, kept = append(resumed.Streams, r.Stream), append(kept, r)
+			}
+		}
+	}
+	for id := range v.twins {
+		if !slices.Contains(resumed.Streams, id) {
+			v.detach(id)
+		}
+	}
+	reply(resumed)
+	for _, r := range kept {
+		v.twins[r.Stream].resume(v.conn, r.Position, req.Count)
+	}
+	if v.bus != nil {
+		v.connectBus()
+	}
+}
+
+func (v *visit) connectBus() {
+	select {
+	case <-v.conns: // the bus never got round to the last
+	default:
+	}
+	v.conns <- v.inner
+	v.serving = true
+	go v.inner.Serve(v.port)
+}
+
+func (v *visit) tap(req *wire.Tap, reply func(wire.Body)) {
+	t, err := v.twin(req)
+	if err != nil {
+		reply(wire.ErrorOf(err))
+		return
+	}
+	t.tap(req, reply)
+}
+
+func (v *visit) twin(req *wire.Tap) (t *twin, err error) {
+	if t := v.twins[req.Stream]; t != nil {
+		return t, nil
+	}
+	if len(v.twins) >= MaxSessionsPerClient {
+		return nil, wire.Errorf(wire.Limit, "the client has reached the limit of %d sessions without shared memory", MaxSessionsPerClient)
+	}
+	if v.bus == nil {
+		v.conns = make(chan *port.Conn, 1)
+		v.connectBus()
+		if v.bus, err = port.ConnectOver(v.conns, v.port.Instance()); err != nil {
+			return nil, err
+		}
+	}
+	if t, err = newTwin(v.bus, req, v.conn, &v.gateway.sessions); err == nil {
+		v.twins[req.Stream] = t
+	}
+	return t, err
+}
+
+func (v *visit) detach(stream uint64) {
+	if t := v.twins[stream]; t != nil {
+		delete(v.twins, stream)
+		t.close()
+	}
+	v.mu.Lock()
+	r := v.relays[stream]
+	v.mu.Unlock()
+	if r != nil {
+		r.stop()
+		<-r.stopped
+	}
+}
+
+func (v *visit) end() {
+	for _, t := range v.twins {
+		t.sender.Pause()
+	}
+	v.stop()
+	v.running.Wait()
+	if v.inner.Close(); v.serving {
+		<-v.inner.Stopped()
+	}
+	v.port.Close()
+}

@@ -1,0 +1,246 @@
+package link
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor/internal/core"
+	"github.com/tickbus/tickbus/distributor/internal/port"
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/relay"
+	"github.com/tickbus/tickbus/internal/stream"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// exporter is the end of a link that has the feed. It watches the feed as one
+// subscriber, whose topics are all that is wanted downstream.
+type exporter struct {
+	*link
+	port      port.Port
+	watch     uint64
+	sender    *stream.Sender
+	pump      *relay.Pump
+	sendBytes atomic.Int64  // waiting for the pump
+	backlog   atomic.Int64  // changes of interest
+	watching  chan struct{} // closed once it is
+
+	// Only the pump's goroutine uses these.
+	interest interest
+	begun    bool
+	offers   []*wire.Offer // until it has begun
+	early    []uint64      // wants to grant then
+	late     bool          // offers are of lanes that are older than the link
+}
+
+const (
+	// maxBacklog bounds the interest that the pump has yet to hear of.
+	maxBacklog = 4 * core.MaxPatternsPerLink
+)
+
+func newExporter(l *link) *exporter {
+	e := &exporter{link: l, sender: stream.NewSender(streamID, l.conn), watch: wire.RandomID(), watching: make(chan struct{}), late: true}
+	e.pump = relay.NewPump(e.sender, e.interest.match)
+	return e
+}
+
+func (e *exporter) run(ctx context.Context, p port.Port) error {
+	defer context.AfterFunc(ctx, e.sender.Close)()
+	defer e.sender.Close()
+	e.port = p
+	e.mu.Lock()
+	e.tellRoutes = func(routes []wire.Route) { e.tell(&wire.Upstream{Routes: routes}) }
+	e.tellRoutes(e.routes())
+	e.mu.Unlock()
+	// As if it had watched from the start, so that it hears of every source that has ended.
+	if _, err := port.Call[*wire.Watching](p, wire.Frame{Body: &wire.Watch{Watch: e.watch, Feed: e.feed, Instance: p.Instance(), To: e.remote}}); err != nil {
+		e.pump.Do(func() error { return err })
+	}
+	e.pump.Do(func() error { e.late = false; return nil })
+	close(e.watching)
+	err := e.pump.Run(ctx)
+	for _, offer := range e.offers {
+		offer.Seat.Close()
+	}
+	return err
+}
+
+func (e *exporter) tell(body wire.Body) {
+	e.pump.Do(func() error { e.pump.Control(wire.Frame{Body: body}); return nil })
+}
+
+func (e *exporter) Congested() bool { return e.sendBytes.Load() > wire.MaxQueued/2 }
+
+func (e *exporter) Push(body wire.Body, _ []*os.File) {
+	switch body := body.(type) {
+	case *wire.Offer:
+		if !e.pump.Do(func() error { return e.offered(body) }) {
+			wire.Frame{Body: body}.Discard()
+		}
+	case *wire.Missed:
+		e.tell(body)
+	case *wire.Delivery:
+		size := int64(len(body.Parcel.Data) + lane.SendOverhead)
+		e.sendBytes.Add(size)
+		e.pump.Do(func() error {
+			e.sendBytes.Add(-size)
+			e.pump.QueueSend(body.For, body.Parcel)
+			return nil
+		})
+	}
+}
+
+// offered keeps lanes back until the importer has said what it wants, so that
+// nothing that it wants is passed over.
+func (e *exporter) offered(offer *wire.Offer) error {
+	if offer.Refusal.Code != 0 {
+		return fmt.Errorf("source %v: %w", offer.Source, &offer.Refusal)
+	}
+	if e.late || offer.Start != uint8(lane.AtFirst) {
+		offer.Start = uint8(lane.AtHead)
+	}
+	if !e.begun {
+		e.offers = append(e.offers, offer)
+		return nil
+	}
+	f, err := lane.Follow(offer.Seat, lane.Following{
+		Source: offer.Source, Codec: offer.Codec, Folder: client.NewFolder(offer.Codec), Start: lane.Start(offer.Start),
+		Relaying: true, Address: e.watch, Interrupt: &e.pump.Interrupt,
+	})
+	if err != nil {
+		offer.Seat.Close()
+		return fmt.Errorf("source %v: %w", offer.Source, err)
+	}
+	about := relay.Describe(f, offer.Codec, offer.Start != uint8(lane.AtFirst))
+	about.Silent = lane.Silence{Pulse: offer.Pulse, Looks: offer.Looks}.Holds(f.Pulse())
+	e.pump.Control(wire.Frame{Body: &about})
+	e.pump.Add(f, about, func() { _ = port.Ask(e.port, &wire.Finish{Watch: e.watch, Source: offer.Source}) })
+	go func() {
+		if f.AwaitGone() {
+			e.pump.Do(func() error {
+				if f := e.pump.Follower(offer.Source); f != nil {
+					f.CheckGone()
+				}
+				return nil
+			})
+		}
+	}()
+	return nil
+}
+
+func (e *exporter) begin() error {
+	if e.begun {
+		return nil
+	}
+	offers := e.offers
+	e.begun, e.offers = true, nil
+	for i, offer := range offers {
+		if err := e.offered(offer); err != nil {
+			e.offers = offers[i+1:]
+			return err
+		}
+	}
+	for _, id := range e.early {
+		e.grant(id)
+	}
+	e.early = nil
+	e.pump.AfterAll(func() { e.pump.Control(wire.Frame{Body: &wire.Mark{What: wire.MarkBegin}}) })
+	if e.onUp != nil {
+		e.onUp()
+	}
+	return nil
+}
+
+func (e *exporter) receive(f wire.Frame) error {
+	var task func() error
+	switch body := f.Body.(type) {
+	case *wire.Ack:
+		e.sender.Ack(body.Position)
+		return nil
+	case *wire.Mark:
+		task = e.begin
+	case *wire.Interest:
+		task = func() error { return e.follow(body) }
+	default:
+		return nil
+	}
+	if size := e.backlog.Add(1); size > maxBacklog {
+		return wire.Errorf(wire.Limit, "%d changes of interest are waiting, which is the limit", maxBacklog)
+	}
+	<-e.watching
+	e.pump.Do(func() error { e.backlog.Add(-1); return task() })
+	return nil
+}
+
+// follow makes a change of interest downstream its own.
+func (e *exporter) follow(in *wire.Interest) error {
+	switch in.Stage {
+	case wire.Wanted:
+		return e.want(in)
+	case wire.Announced:
+		if patterns, ok := e.interest.wants[in.ID]; ok {
+			return port.Ask(e.port, &wire.Subscribe{Watch: e.watch, Subscription: in.ID, Patterns: patterns.Texts(), For: in.Client})
+		}
+	case wire.Reminded:
+		if len(in.Patterns) == 1 {
+			return port.Ask(e.port, &wire.Remind{Watch: e.watch, Subscription: in.ID, Pattern: in.Patterns[0]})
+		}
+	case wire.Dropped:
+		if e.interest.remove(in.ID) {
+			e.pump.Retune()
+		}
+		return port.Ask(e.port, &wire.Unsubscribe{Watch: e.watch, Subscription: in.ID})
+	}
+	return nil
+}
+
+// want grants a want once this bus's own links have, and its topics are in the stream.
+func (e *exporter) want(in *wire.Interest) error {
+	added, err := e.interest.add(in.ID, in.Patterns)
+	if err != nil {
+		return err
+	}
+	if len(added) > 0 {
+		e.pump.Retune()
+	}
+	e.port.Do(wire.Frame{Body: &wire.Want{Watch: e.watch, Subscription: in.ID, Patterns: in.Patterns, Hops: in.Hops}}, func(reply wire.Body) {
+		e.pump.Do(func() error {
+			_, err := wire.ReplyAs[*wire.OK](reply)
+			if err == nil && len(added) > 0 {
+				err = e.passLastValues(added)
+			}
+			if e.begun {
+				e.grant(in.ID)
+			} else {
+				e.early = append(e.early, in.ID)
+			}
+			return err
+		})
+	})
+	return nil
+}
+
+func (e *exporter) grant(id uint64) {
+	e.pump.AfterAll(func() { e.pump.Control(wire.Frame{Body: &wire.Mark{What: wire.MarkGranted, ID: id}}) })
+}
+
+func (e *exporter) passLastValues(patterns []string) error {
+	get := wire.GetLastValues{Feed: e.feed, Patterns: patterns}
+	for more := true; more; more = get.After != 0 {
+		page, err := port.Call[*wire.LastValues](e.port, wire.Frame{Body: &get})
+		if err != nil {
+			return err
+		}
+		get.After = page.Next
+		if page.Values = slices.DeleteFunc(page.Values, func(v wire.LastValue) bool { return v.From == e.remote }); len(page.Values) > 0 {
+			e.pump.Control(wire.Frame{Body: page})
+			if err := e.pump.FlushIfFull(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,162 @@
+package link
+
+import (
+	"context"
+	"os"
+
+	"github.com/tickbus/tickbus/distributor/internal/mirror"
+	"github.com/tickbus/tickbus/distributor/internal/port"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// importer is the end of a link that writes the feed's lanes again.
+type importer struct {
+	*link
+	reader *mirror.Reader
+	place  mirror.Place
+	memory *memory
+	begun  bool // the snapshots and last values of the first wants have come
+	missed []wire.MissedSource
+}
+
+// memory is what a mapping's earlier connections brought, so that what was missed
+// between them can be counted. One importer has it at a time.
+type memory struct {
+	linked bool
+	order  []message.Source // oldest first
+	// arrived has the seq that each source reached. Those that are gone are in done too.
+	arrived map[message.Source]uint64
+	done    map[message.Source]bool
+}
+
+type memoryKey struct{ feed, bus, remoteFeed string }
+
+// maxRemembered is more sources than a feed has, with those that its bus can name as ended.
+const maxRemembered = 4096
+
+func newImporter(l *link) *importer {
+	return &importer{link: l, reader: mirror.NewReader(streamID, l.conn)}
+}
+
+func (im *importer) Congested() bool { return false }
+
+func (im *importer) Push(body wire.Body, _ []*os.File) { im.conn.Post(wire.Frame{Body: body}) }
+
+func (im *importer) receive(f wire.Frame) error {
+	if chunk, ok := f.Body.(*wire.Chunk); ok {
+		return im.reader.Inbox.Put(chunk)
+	}
+	return nil
+}
+
+func (im *importer) run(ctx context.Context, p port.Port) error {
+	im.place = mirror.Place{Port: p, Feed: im.feed, From: im.remote, Life: ctx}
+	im.reader.Control, im.reader.Ended = im.control, im.ended
+	im.reader.Sent = func(uint32, wire.Body) {} // its addressee has left since the exporter looked
+	defer im.keepMemory()
+	return im.reader.Run(ctx)
+}
+
+func (im *importer) key() memoryKey { return memoryKey{im.feed, im.remoteBus, im.status.RemoteFeed} }
+
+func (im *importer) keepMemory() {
+	im.mu.Lock()
+	defer im.mu.Unlock()
+	if im.memory != nil && len(im.memories) < maxRemembered {
+		im.memories[im.key()] = im.memory
+	}
+}
+
+func (im *importer) control(f wire.Frame) error {
+	if upstream, ok := f.Body.(*wire.Upstream); ok {
+		return im.route(upstream.Routes)
+	}
+	if im.memory == nil {
+		return wire.Errorf(wire.Malformed, "a link's stream begins with a %s frame", wire.Name(f.Body))
+	}
+	switch body := f.Body.(type) {
+	case *wire.Lane:
+		m, err := im.place.Open(body, im.memory.arrived[body.Origin])
+		if err != nil {
+			return err
+		}
+		return im.reader.Add(body.ID, m)
+	case *wire.Mark:
+		return im.mark(body)
+	case *wire.LastValues:
+		return port.Ask(im.place.Port, &wire.Imported{Values: body.Values})
+	case *wire.Missed:
+		return im.miss(body.Sources)
+	case *wire.Send:
+		body.Feed, body.Parcel.Source = im.feed, 0
+		im.place.Port.Do(f, func(wire.Body) {})
+	}
+	return nil
+}
+
+// route starts the import, if these are its first routes.
+func (im *importer) route(routes []wire.Route) error {
+	im.mu.Lock()
+	err, first := im.accept(routes), im.memory == nil
+	if err == nil && first {
+		if im.memory = im.memories[im.key()]; im.memory == nil {
+			im.memory = &memory{arrived: map[message.Source]uint64{}, done: map[message.Source]bool{}}
+		}
+		delete(im.memories, im.key())
+	}
+	im.mu.Unlock()
+	if err != nil || !first {
+		return err
+	}
+	if err := port.Ask(im.place.Port, &wire.Import{Feed: im.feed, From: im.remote}); err != nil {
+		return err
+	}
+	im.conn.Post(wire.Frame{Body: &wire.Mark{What: wire.MarkBegin}})
+	return nil
+}
+
+func (im *importer) mark(mark *wire.Mark) error {
+	switch mark.What {
+	case wire.MarkGranted:
+		im.reader.CatchUp()
+		return port.Ask(im.place.Port, &wire.Granted{ID: mark.ID})
+	case wire.MarkBegin:
+		if im.begun, im.memory.linked = true, true; im.onUp != nil {
+			im.onUp()
+		}
+		return im.miss(nil)
+	}
+	return nil
+}
+
+// miss tells subscribers of sources that ended unseen, once their last values are here.
+func (im *importer) miss(sources []wire.MissedSource) error {
+	mem := im.memory
+	for _, s := range sources {
+		if mem.done[s.Origin] && s.Messages <= mem.arrived[s.Origin] || len(im.missed) == maxRemembered {
+			continue
+		}
+		lost := s.Messages - min(mem.arrived[s.Origin], s.Messages)
+		if _ = im.ended(s.Origin, s.Messages, true); mem.linked {
+			im.missed = append(im.missed, wire.MissedSource{Origin: s.Origin, Messages: lost})
+		}
+	}
+	if !im.begun || len(im.missed) == 0 {
+		return nil
+	}
+	missed := im.missed
+	im.missed = nil
+	return port.Ask(im.place.Port, &wire.Imported{Missed: missed})
+}
+
+func (im *importer) ended(origin message.Source, seq uint64, gone bool) error {
+	mem := im.memory
+	if mem.order = append(mem.order, origin); len(mem.order) > maxRemembered {
+		delete(mem.arrived, mem.order[0])
+		delete(mem.done, mem.order[0])
+		mem.order = mem.order[1:]
+	}
+	mem.arrived[origin], mem.done[origin] = seq, gone
+	return nil
+}

@@ -1,0 +1,204 @@
+// Package mirror writes lanes from a relay's stream: for a publisher on another
+// host, or for a link. It trusts nothing in the stream.
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor/internal/port"
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/wire"
+	"github.com/tickbus/tickbus/ringbuf"
+)
+
+// Mirror is one such lane. It belongs to one goroutine.
+type Mirror struct {
+	*lane.Writer
+	Origin message.Source
+
+	place     Place
+	id        message.Source
+	maxTopics int
+	topics    map[string]*ringbuf.Topic
+}
+
+// Place is where mirrors are registered.
+type Place struct {
+	Port port.Port
+	Feed string
+	From wire.Node // if it is a link's
+	// Life bounds a lossless mirror's waits.
+	Life context.Context
+}
+
+// What a lane from another host may take. Larger sizes are lowered to these.
+const (
+	MaxMirrors   = 1024
+	maxRingSize  = 256 << 20
+	maxTableSize = 16 << 30
+	maxTopics    = 1 << 26
+)
+
+var mirrors atomic.Int32
+
+// Open makes and registers a lane. Subscribers are told that they missed what lies
+// between the seq that had arrived before and a late start.
+func (p Place) Open(about *wire.Lane, arrived uint64) (_ *Mirror, err error) {
+	if mirrors.Add(1) > MaxMirrors {
+		err = wire.Errorf(wire.Limit, "the bus has reached its limit of %d publishers from other hosts", MaxMirrors)
+	}
+	m := &Mirror{Origin: about.Origin, place: p, id: message.Source(wire.RandomID()), topics: map[string]*ringbuf.Topic{}}
+	if err == nil {
+		err = m.create(about)
+	}
+	if err != nil {
+		mirrors.Add(-1)
+		return nil, err
+	}
+	if about.Late {
+		err = m.SkipTo(about.Seq, about.Seq-min(arrived, about.Seq))
+	}
+	if err == nil {
+		err = m.register(about)
+	}
+	if err != nil {
+		m.Close(message.Disconnected)
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *Mirror) create(about *wire.Lane) error {
+	if about.Origin == 0 {
+		return wire.Errorf(wire.Invalid, "a relayed lane has no source")
+	}
+	largest := int(min(about.MaxMessage, wire.MaxRelayedMessage)) + ringbuf.SnapshotPrefix
+	layout, err := lane.Limits{
+		RingSize: max(int(min(about.RingSize, maxRingSize)), 2*largest), MaxMessage: largest, MaxReaders: int(min(about.MaxReaders, 4096)),
+		MaxTopics: int(min(about.MaxTopics, maxTopics)), TableSize: int(min(about.TableSize, maxTableSize)),
+	}.Layout(about.Lossless)
+	if err != nil {
+		return err
+	}
+	layout.Terms = ringbuf.Terms{
+		Heartbeat: about.Heartbeat, Group: about.Group, Priority: int32(about.Priority), Born: about.Born, Origin: uint64(about.Origin),
+	}
+	if err := layout.Check(); err != nil {
+		return wire.Errorf(wire.Invalid, "a relayed lane: %v", err)
+	}
+	if m.Writer, err = lane.Create(layout, client.NewFolder(about.Codec), m.place.Life); err == nil {
+		m.maxTopics = layout.MaxTopics
+		m.SetOwner(owner{m.Writer.Writer})
+	}
+	return err
+}
+
+func (m *Mirror) register(about *wire.Lane) error {
+	files, err := m.Files()
+	if err == nil {
+		_, err = port.Call[*wire.OK](m.place.Port, wire.Frame{Files: files, Body: &wire.Publish{
+			Feed: m.place.Feed, Source: m.id, Codec: about.Codec, Writer: m.Writer, From: m.place.From, Silent: about.Silent,
+		}})
+	}
+	return err
+}
+
+// owner drops requests for images. The origin's own table makes the same ones.
+type owner struct{ w *ringbuf.Writer }
+
+func (o owner) Publish(t *ringbuf.Topic, kind ringbuf.Kind, time int64, data []byte) error {
+	defer o.AskForImages()
+	return o.w.Publish(t, kind, time, data)
+}
+
+func (o owner) AskForImages() {
+	for o.w.NeedsImages() {
+		o.w.TakeImageRequest()
+	}
+}
+
+// Close ends the lane, and returns the seq that it had reached.
+func (m *Mirror) Close(reason message.Reason) (seq uint64) {
+	m.Flush()
+	seq = m.Passed()
+	m.EndAs(reason)
+	m.Writer.Close()
+	mirrors.Add(-1)
+	return seq
+}
+
+func (m *Mirror) topic(name string) (*ringbuf.Topic, error) {
+	t := m.topics[name]
+	if t == nil {
+		t = new(ringbuf.Topic)
+		if err := m.AddTopic(t, name); err != nil {
+			return nil, err
+		}
+		m.topics[name] = t
+	}
+	return t, nil
+}
+
+func (m *Mirror) put(t *ringbuf.Topic, msg *message.Message) error {
+	if !msg.Snapshot && msg.Kind.HasData() {
+		if next := m.Passed() + 1; msg.Seq < next {
+			return wire.Errorf(wire.Malformed, "seq %d comes after %d", msg.Seq, next-1)
+		} else if msg.Seq > next {
+			if err := m.SkipTo(msg.Seq-1, 0); err != nil {
+				return err
+			}
+		}
+		return t.Publish(ringbuf.Kind(msg.Kind), msg.Time, msg.Data)
+	}
+	code, ok := lane.StatusCode(msg.Status, msg.Reason)
+	switch {
+	case !ok:
+		return wire.Errorf(wire.Malformed, "a relay cannot give status %v with reason %v", msg.Status, msg.Reason)
+	case msg.Kind == message.StatusChange:
+		return m.SetStatus(t, code)
+	}
+	return m.Snapshot(t, ringbuf.Kind(msg.Kind), msg.Time, msg.Seq, code, msg.Data)
+}
+
+// mark acts on any Mark about the lane but its end.
+func (m *Mirror) mark(mark *wire.Mark) error {
+	var lost uint64
+	if mark.What == wire.MarkGap {
+		lost = mark.Value
+	}
+	if mark.What == wire.MarkBeat {
+		m.Beat()
+		return nil
+	}
+	err := m.SkipTo(mark.Seq, lost)
+	switch {
+	case err != nil:
+	case mark.What == wire.MarkSynced:
+		err = m.Synced()
+	case mark.What == wire.MarkReady:
+		m.SetReady()
+	}
+	return err
+}
+
+// send is client.Topic.Send.
+func (m *Mirror) send(req *wire.Send) (sent *wire.Sent, err error) {
+	req.Feed, req.Parcel.Source = m.place.Feed, m.id
+	if err := req.Check(); err != nil {
+		return nil, err
+	}
+	t, err := m.topic(req.Parcel.Topic)
+	if err != nil {
+		return nil, err
+	}
+	err = m.Send(t, req.Parcel.Kind, func(ticket uint64) ([]uint64, bool, error) {
+		req.Parcel.Ticket = ticket
+		sent, err = port.Call[*wire.Sent](m.place.Port, wire.Frame{Body: req})
+		return cmp.Or(sent, &wire.Sent{}).Watches, false, err
+	})
+	return sent, err
+}

@@ -1,0 +1,190 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/stream"
+	"github.com/tickbus/tickbus/internal/wire"
+	"github.com/tickbus/tickbus/ringbuf"
+)
+
+// Reader reads one relay's stream into its mirrors.
+type Reader struct {
+	Inbox *stream.Inbox
+	// Control gets the frames that are not about one of Mirrors.
+	Control func(wire.Frame) error
+	// Sent gets the outcome of each send.
+	Sent func(id uint32, reply wire.Body)
+	// Ended is told of each mirror that is closed, and whether its source has gone.
+	Ended func(origin message.Source, seq uint64, gone bool) error
+	// Progress, unless it is nil, is called some time after each batch.
+	Progress func()
+
+	chime    lane.Chime
+	mirrors  map[uint64]*Mirror // by Lane.ID
+	decoder  stream.Decoder[*Mirror, *ringbuf.Topic]
+	batching *Mirror
+}
+
+const (
+	// maxBatch has room for the largest message, with the deltas of its snapshot.
+	maxBatch = 2*wire.MaxRelayedMessage + 2<<20
+	// batchFrom is the size from which a batch is worth releasing in parts.
+	batchFrom     = 512
+	progressEvery = 100 * time.Millisecond
+)
+
+// NewReader returns a reader of a stream. Its functions must be set before Run.
+func NewReader(id uint64, conn *wire.Conn) *Reader {
+	r := &Reader{chime: lane.NewChime(), mirrors: map[uint64]*Mirror{}}
+	r.Inbox = stream.NewInbox(id, conn, maxBatch, r.chime)
+	return r
+}
+
+// Add takes a mirror over, before Run or from Control.
+func (r *Reader) Add(id uint64, m *Mirror) error {
+	if r.mirrors[id] != nil {
+		m.Close(message.Disconnected)
+		return wire.Errorf(wire.Malformed, "lane %#x is opened twice", id)
+	}
+	r.mirrors[id] = m
+	return nil
+}
+
+// CatchUp puts all that has been read in the mirrors' tables, for joiners.
+func (r *Reader) CatchUp() {
+	for _, m := range r.mirrors {
+		m.CatchUp()
+	}
+}
+
+// Run returns on an error, or once ctx has ended and all that had arrived is
+// written. The mirrors that are left then end as disconnected.
+func (r *Reader) Run(ctx context.Context) error {
+	defer func() {
+		for _, m := range r.mirrors {
+			_ = r.Ended(m.Origin, m.Close(message.Disconnected), false) // it is ending anyway
+		}
+	}()
+	var due <-chan time.Time
+	for ended := false; ; {
+		batch, _, err := r.Inbox.Take()
+		if err == nil && len(batch) > 0 {
+			if err = r.write(batch); due == nil && r.Progress != nil {
+				due = time.After(progressEvery)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		if r.Inbox.Ready() {
+			r.chime.Ring()
+		} else if ended {
+			return ctx.Err()
+		}
+		select {
+		case <-r.chime:
+		case <-ctx.Done():
+			ended = true
+		case <-due:
+			r.Progress()
+			due = nil
+		}
+	}
+}
+
+func (r *Reader) write(batch []byte) error {
+	d := &r.decoder
+	defer r.release()
+	for d.Load(batch); ; {
+		found, err := d.Next()
+		switch {
+		case err != nil || found == stream.Nothing:
+			return err
+		case found != stream.InChannel:
+			err = r.other(found)
+		case d.Channel.State.Writer == nil:
+			err = wire.Errorf(wire.Malformed, "a message comes after its lane's end")
+		default:
+			m := d.Channel.State
+			if m != r.batching && len(batch) >= batchFrom {
+				r.release()
+				m.Begin()
+				r.batching = m
+			}
+			if err = m.put(d.Topic.State, &d.Message); err != nil {
+				err = fmt.Errorf("source %v, topic %q: %w", m.Origin, d.Topic.Name, err)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *Reader) release() {
+	if r.batching != nil {
+		r.batching.Flush()
+		r.batching = nil
+	}
+}
+
+func (r *Reader) other(found stream.Found) (err error) {
+	switch d := &r.decoder; found {
+	case stream.Opened:
+		if d.Channel.State = r.mirrors[d.Channel.Subscription]; d.Channel.State == nil || len(d.Channels) > len(r.mirrors) {
+			return wire.Errorf(wire.Malformed, "a channel is opened for no lane")
+		}
+	case stream.Named:
+		m := d.Channel.State
+		if m.Writer == nil || len(d.Channel.Topics) > m.maxTopics {
+			return wire.Errorf(wire.Limit, "source %v names more topics than its lane can hold", m.Origin)
+		}
+		d.Topic.State, err = m.topic(d.Topic.Name)
+	case stream.Control:
+		r.release()
+		err = r.control(d.Frame)
+	case stream.Loose:
+		err = wire.Errorf(wire.Malformed, "a relayed message is in no channel")
+	}
+	return err
+}
+
+func (r *Reader) control(f wire.Frame) error {
+	switch body := f.Body.(type) {
+	case *wire.Mark:
+		if m := r.mirrors[body.ID]; m != nil && body.What < wire.MarkEnd {
+			return m.mark(body)
+		} else if m != nil && body.What == wire.MarkEnd {
+			return r.end(m, body)
+		}
+	case *wire.Send:
+		if m := r.mirrors[uint64(body.Parcel.Source)]; m != nil {
+			if sent, err := m.send(body); err != nil {
+				r.Sent(f.ID, wire.ErrorOf(err))
+			} else {
+				r.Sent(f.ID, sent)
+			}
+			return nil
+		}
+	}
+	return r.Control(f)
+}
+
+func (r *Reader) end(m *Mirror, mark *wire.Mark) error {
+	reason := message.Ended
+	if given := message.Reason(mark.Value); given == message.Died || given == message.Disconnected {
+		reason = given
+	}
+	if err := m.SkipTo(mark.Seq, 0); err != nil {
+		return err
+	}
+	delete(r.mirrors, mark.ID)
+	seq := m.Close(reason)
+	m.Writer = nil // its channel may have been left open
+	return r.Ended(m.Origin, seq, true)
+}

@@ -1,0 +1,40 @@
+// Package port is the one way by which gateways and links reach the distributor's
+// core: as clients, with the requests and pushes of the wire protocol, and under
+// the same rights.
+package port
+
+import (
+	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/distributor/internal/core"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// Port is one client's connection. Any goroutine may use it.
+type Port interface {
+	// Do carries out a request, and takes its files over. It calls reply once,
+	// perhaps later and under the distributor's lock, so reply must not block.
+	Do(f wire.Frame, reply func(wire.Body))
+	// Allow returns an error unless the client has a right. If it loses that
+	// right later, its peer is cut.
+	Allow(right access.Right, feed string) error
+	// Instance returns the number that names this run of the distributor.
+	Instance() uint64
+	Close()
+}
+
+// Opener connects a client, whose pushes go to peer. An Offer has a Seat, which
+// the peer must use or close.
+type Opener func(info wire.ClientInfo, id access.Identity, peer core.Peer) (Port, error)
+
+// Call makes a request, and waits for its reply.
+func Call[Reply wire.Body](p Port, f wire.Frame) (Reply, error) {
+	replies := make(chan wire.Body, 1)
+	p.Do(f, func(reply wire.Body) { replies <- reply })
+	return wire.ReplyAs[Reply](<-replies)
+}
+
+// Ask is Call for a request whose reply is OK.
+func Ask(p Port, request wire.Body) error {
+	_, err := Call[*wire.OK](p, wire.Frame{Body: request})
+	return err
+}

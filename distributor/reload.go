@@ -1,0 +1,96 @@
+package distributor
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"os"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/distributor/internal/core"
+	"github.com/tickbus/tickbus/distributor/internal/link"
+)
+
+// Reload reads a configuration's files again, and puts its rights, certificates and
+// links into effect. Its other settings need a restart. Clients that have lost a
+// right that they used are cut off, and their lanes are offered to nobody new.
+// If it fails, nothing has changed.
+func (d *Distributor) Reload(config Config) error {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	if d.life.Err() != nil {
+		return fmt.Errorf("the distributor is %w", client.ErrClosed)
+	}
+	config.TCP = d.config.TCP // what is checked must be what is listening
+	s, err := config.settings()
+	if err != nil {
+		return err
+	}
+	d.apply(s)
+	return nil
+}
+
+// settings is what a configuration's files say.
+type settings struct {
+	policy *access.Policy
+	tls    *tls.Config
+	links  map[link.Mapping]link.Credentials
+}
+
+func (c *Config) settings() (s settings, err error) {
+	if err = c.Check(); err != nil {
+		return s, err
+	}
+	if s.policy, err = c.policy(); err != nil {
+		return s, err
+	}
+	if s.tls, err = c.serverTLS(); err != nil {
+		return s, err
+	}
+	s.links = map[link.Mapping]link.Credentials{}
+	return s, c.eachLink(func(kind string, l *Link) error {
+		token, secure, err := l.credentials()
+		mapping := link.Mapping{Import: kind == "import", Feed: l.Feed, RemoteFeed: cmp.Or(l.RemoteFeed, l.Feed), Address: l.Address, App: l.App}
+		s.links[mapping] = link.Credentials{Token: token, TLS: secure}
+		return err
+	})
+}
+
+func (d *Distributor) apply(s settings) {
+	d.mu.Lock()
+	if d.policy != nil {
+		s.policy = s.policy.After(d.policy)
+	}
+	d.policy, d.tls = s.policy, s.tls
+	for m := range d.members {
+		m.reconsider()
+	}
+	feeds := d.core.Feeds()
+	d.mu.Unlock()
+	for _, feed := range feeds {
+		d.dropForbidden(feed, s.policy)
+	}
+	// Once rights are spelled out it is they that keep users off the socket.
+	if s.policy.Restricted() && d.config.SocketGroup == "" {
+		if err := os.Chmod(d.Addr(), 0o666); err != nil {
+			d.log.Error("cannot let other users reach the socket", "error", err)
+		}
+	}
+	d.links.Configure(s.links)
+}
+
+// dropForbidden forgets the lanes of local publishers that have lost their right.
+// A mirror is ended by whoever writes it.
+func (d *Distributor) dropForbidden(feed *core.Feed, policy *access.Policy) {
+	feed.Reaping.Lock()
+	defer feed.Reaping.Unlock()
+	d.mu.Lock()
+	sources := feed.Sources()
+	d.mu.Unlock()
+	for _, s := range sources {
+		if l := s.Lane.(registered); !l.mirrored && !policy.Allows(l.publisher, access.Publish, feed.Name()) {
+			d.drop(feed, s, l.Seq())
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package relay
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// carried is one lane in a pump.
+type carried struct {
+	*lane.Follower
+	pump         *Pump
+	id           uint64
+	subscriber   lane.Subscriber
+	predecessors []*carried
+	unsynced     bool
+	unready      bool // its mirror has yet to hear that it is ready
+	ended        bool
+	onEnd        func()
+	pulse        uint64
+	beats        *time.Timer
+}
+
+// looksPerBeat keeps a heartbeat on time over several hops.
+const looksPerBeat = 4
+
+// Describe returns what a mirror needs to know of a follower's lane. Late says
+// that the follower began at its head.
+func Describe(f *lane.Follower, codec message.Codec, late bool) wire.Lane {
+	l := f.Layout()
+	return wire.Lane{
+		ID: uint64(f.Source()), Origin: f.Origin(), Codec: codec, Late: late, Seq: f.Passed(), Silent: f.Silent(),
+		Lossless: l.Lossless, Heartbeat: l.Heartbeat, Group: l.Group, Priority: uint32(l.Priority), Born: l.Born,
+		RingSize: uint64(l.Window * l.SegmentSize), MaxMessage: uint64(l.MaxMessage), MaxReaders: uint64(l.MaxReaders),
+		MaxTopics: uint64(l.MaxTopics), TableSize: uint64(l.TableSize),
+	}
+}
+
+// Add takes over a Relaying follower whose mirror has been told of it. OnEnd is
+// called once the lane's end is in the stream.
+func (p *Pump) Add(f *lane.Follower, about wire.Lane, onEnd func()) {
+	c := &carried{Follower: f, pump: p, id: about.ID, unsynced: about.Late, unready: about.Group != "", onEnd: onEnd, pulse: f.Pulse()}
+	for _, older := range p.lanes {
+		if older.CheckGone() {
+			c.predecessors = append(c.predecessors, older)
+		}
+	}
+	c.subscriber.Match, c.subscriber.Handler = p.match, c.handle
+	p.encoder.Open(c.id, about.Origin, about.Codec, about.Seq)
+	f.Add(&c.subscriber, 0)
+	p.lanes = append(p.lanes, c)
+	if about.Heartbeat > 0 {
+		period := max(about.Heartbeat, lane.MinHeartbeat) / looksPerBeat
+		c.beats = time.AfterFunc(period, func() { p.Do(func() error { c.passPulse(period); return nil }) })
+	}
+}
+
+// Follower returns the follower of a lane that is still being read, or nil.
+func (p *Pump) Follower(id message.Source) *lane.Follower {
+	if i := slices.IndexFunc(p.lanes, func(c *carried) bool { return c.Source() == id }); i >= 0 {
+		return p.lanes[i].Follower
+	}
+	return nil
+}
+
+// QueueSend passes a send on in its place among a lane's messages.
+func (p *Pump) QueueSend(client string, parcel wire.Parcel) {
+	// A relay has no use for Feed, so the addressee travels there.
+	m := &message.Message{Feed: client, Topic: parcel.Topic, Kind: parcel.Kind, Time: parcel.Time, Data: parcel.Data, Sent: true}
+	if parcel.Source == 0 {
+		p.Control(wire.Frame{Body: &wire.Send{Client: client, Parcel: parcel}})
+	} else if f := p.Follower(parcel.Source); f != nil {
+		f.QueueSend(parcel.Ticket, m)
+	}
+}
+
+func (c *carried) handle(m *message.Message) {
+	p := c.pump
+	switch {
+	case m.Kind == message.Gap:
+		c.mark(wire.MarkGap, m.Lost)
+	case m.Sent:
+		parcel := wire.Parcel{Topic: m.Topic, Kind: m.Kind, Time: m.Time, Source: message.Source(c.id), Data: m.Data}
+		p.Control(wire.Frame{Body: &wire.Send{Client: m.Feed, Parcel: parcel}})
+	default:
+		p.encoder.Message(c.id, m)
+	}
+	if p.encoder.Full() {
+		p.Interrupt.Store(1)
+	}
+}
+
+func (c *carried) mark(what wire.What, value uint64) {
+	c.pump.Control(wire.Frame{Body: &wire.Mark{What: what, ID: c.id, Seq: c.Passed(), Value: value}})
+}
+
+func (c *carried) passPulse(period time.Duration) {
+	if c.ended {
+		return
+	}
+	if pulse := c.Pulse(); pulse != c.pulse {
+		c.pulse = pulse
+		c.mark(wire.MarkBeat, 0)
+	}
+	c.beats.Reset(period)
+}
+
+func (c *carried) readable() bool {
+	c.predecessors = slices.DeleteFunc(c.predecessors, func(older *carried) bool { return older.ended })
+	return len(c.predecessors) == 0
+}
+
+// settle passes on each change in the lane's stage. All of a group's members are
+// carried, so that sessions further on can choose among them.
+func (c *carried) settle() {
+	if c.Review(); c.Ended() {
+		c.CheckGone()
+	}
+	switch {
+	case c.Followed() || !c.readable():
+	case c.Fitness() != lane.Unfit:
+		c.Lead()
+	case c.Doomed():
+		c.PassOver()
+	}
+	if c.unsynced = c.TakeSynced() || c.unsynced; c.Followed() && !c.Joining() {
+		if c.unready {
+			c.mark(wire.MarkReady, 0)
+		}
+		if c.unsynced {
+			c.mark(wire.MarkSynced, 0)
+		}
+		c.unready, c.unsynced = false, false
+	}
+	if c.Drained() && c.Doomed() && c.Err() == nil {
+		c.pump.encoder.Close(c.id, c.Origin())
+		c.mark(wire.MarkEnd, uint64(c.Fate()))
+		c.onEnd()
+		c.pump.Interrupt.Store(1) // for its successors
+	}
+	c.ended = c.Drained() && c.Doomed()
+}
+
+func (c *carried) close() {
+	if c.ended = true; c.beats != nil {
+		c.beats.Stop()
+	}
+	c.Close()
+}

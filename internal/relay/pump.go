@@ -1,0 +1,196 @@
+// Package relay turns lanes into a stream from which they can be written again
+// elsewhere, with the same sources and seqs. A remote publisher relays its private
+// lane, and a link relays a feed's.
+package relay
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/stream"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// Pump is the loop that reads the lanes. Except for Do, its methods are for tasks,
+// or for before Run.
+type Pump struct {
+	// Interrupt is for lane.Following.
+	Interrupt atomic.Uint32
+
+	match    func(topic string) bool
+	out      *stream.Sender
+	encoder  stream.Encoder
+	chime    lane.Chime
+	lanes    []*carried // oldest first
+	barriers []barrier
+	retune   bool
+
+	mu    sync.Mutex
+	tasks []func() error
+	ended bool
+}
+
+// barrier waits for the lanes to reach the seqs that they had.
+type barrier struct {
+	seqs map[*carried]uint64
+	pass func()
+}
+
+// NewPump returns a pump of the topics that match. Call Retune when they change.
+func NewPump(out *stream.Sender, match func(topic string) bool) *Pump {
+	return &Pump{match: match, out: out, chime: lane.NewChime()}
+}
+
+// Do gives the loop a task, whose error ends Run. It never blocks, and reports
+// false if Run has returned. A task that is left by then is run all the same.
+func (p *Pump) Do(task func() error) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.ended {
+		p.tasks = append(p.tasks, task)
+		p.ring()
+	}
+	return !p.ended
+}
+
+func (p *Pump) ring() {
+	p.Interrupt.Store(1)
+	p.chime.Ring()
+}
+
+// Control adds a frame to the stream.
+func (p *Pump) Control(f wire.Frame) { p.encoder.Control(f) }
+
+// Retune follows a change in what matches.
+func (p *Pump) Retune() { p.retune = true }
+
+// AfterAll calls pass once all that has been published so far is in the stream,
+// with every snapshot that is owed.
+func (p *Pump) AfterAll(pass func()) {
+	b := barrier{map[*carried]uint64{}, pass}
+	for _, c := range p.lanes {
+		b.seqs[c] = c.Seq()
+	}
+	p.barriers = append(p.barriers, b)
+}
+
+// Run returns when ctx ends, the sender is closed, a task fails or a lane cannot
+// be read. It closes the followers.
+func (p *Pump) Run(ctx context.Context) error {
+	defer p.finish()
+	defer context.AfterFunc(ctx, p.ring)()
+	timer := time.NewTimer(lane.LongestChimeSleep)
+	defer timer.Stop()
+	for p.Interrupt.Store(1); ; {
+		if p.Interrupt.Load() != 0 {
+			if err := p.attend(); err != nil {
+				return err
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+		}
+		n := 0
+		for _, c := range p.lanes {
+			if c.readable() {
+				n += c.Poll(0)
+			}
+			if err := p.FlushIfFull(); err != nil {
+				return err
+			}
+		}
+		if p.Interrupt.Load() != 0 {
+			continue
+		}
+		if p.passBarriers(); n == 0 {
+			if err := p.encoder.FlushTo(p.out); err != nil {
+				return err
+			}
+			p.sleep(timer)
+		}
+	}
+}
+
+// FlushIfFull is for a task that adds much to the stream.
+func (p *Pump) FlushIfFull() error {
+	if !p.encoder.Full() {
+		return nil
+	}
+	return p.encoder.FlushTo(p.out)
+}
+
+func (p *Pump) takeTasks(last bool) (tasks []func() error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.Interrupt.Store(0)
+	tasks, p.tasks, p.ended = p.tasks, nil, last
+	return tasks
+}
+
+func (p *Pump) attend() (err error) {
+	for _, task := range p.takeTasks(false) {
+		if failure := task(); err == nil {
+			err = failure
+		}
+		if err == nil {
+			err = p.FlushIfFull()
+		}
+	}
+	p.lanes = slices.DeleteFunc(p.lanes, func(c *carried) bool {
+		if p.retune {
+			c.Retune(&c.subscriber)
+		}
+		if c.settle(); !c.ended {
+			return false
+		}
+		if err == nil {
+			err = c.Err()
+		}
+		c.close()
+		return true
+	})
+	p.retune = false
+	p.passBarriers()
+	return err
+}
+
+func (p *Pump) passBarriers() {
+	for len(p.barriers) > 0 {
+		b := p.barriers[0]
+		for c, seq := range b.seqs {
+			if !c.ended && (!c.readable() && c.Followed() || !c.Reached(seq)) {
+				return
+			}
+			delete(b.seqs, c)
+		}
+		p.barriers = p.barriers[1:]
+		b.pass()
+	}
+}
+
+func (p *Pump) sleep(timer *time.Timer) {
+	fenced := true
+	for _, c := range p.lanes {
+		fenced = (!c.readable() || c.ArmChime(p.chime)) && fenced
+	}
+	p.chime.Sleep(timer, fenced, lane.LongestChimeSleep, func() bool {
+		if slices.ContainsFunc(p.lanes, func(c *carried) bool { return c.Ended() && !c.Doomed() }) {
+			p.Interrupt.Store(1)
+		}
+		return p.Interrupt.Load() != 0 || slices.ContainsFunc(p.lanes, func(c *carried) bool { return c.readable() && c.Ready() })
+	})
+}
+
+func (p *Pump) finish() {
+	for _, task := range p.takeTasks(true) {
+		_ = task() // it may own a lane
+	}
+	for _, c := range p.lanes {
+		c.close()
+	}
+	p.lanes = nil
+}

@@ -1,0 +1,68 @@
+// Package seam lets the distributor run clients inside itself, for remote hosts
+// and gateways, with nothing added to the client's API. It passes each hook in
+// the context of the call that takes it.
+package seam
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// Conn is the way to a distributor, as *wire.Conn is.
+type Conn interface {
+	Post(wire.Frame)
+	Receive(limit int) (wire.Frame, error)
+	Cut(cause error)
+	Close()
+}
+
+// Dialer is for Connect. It waits for a connection, and returns it with the
+// distributor's instance. The bus's sessions get seats in lanes, so their handlers
+// must not block while Loop.Reading.
+type Dialer func(ctx context.Context) (conn Conn, instance uint64, err error)
+
+// Subscribing is for Session.Subscribe.
+type Subscribing struct {
+	Tracker lane.Tracker // may be nil
+	Quiet   bool         // providers are not told
+}
+
+// Loop is for Session.Run, and is used on its goroutine.
+type Loop struct {
+	// Between is called after each round of reading, with whether that found
+	// nothing. It may block, and an error ends Run.
+	Between func(idle bool) error
+	// Over, unless it is nil, is told whether UntilEnd would end the session now.
+	Over func(bool)
+
+	// Reading is set by Run during a round.
+	Reading bool
+
+	ring atomic.Pointer[func()]
+}
+
+// Bind is for Run, to say how it is interrupted.
+func (l *Loop) Bind(ring func()) { l.ring.Store(&ring) }
+
+// Interrupt ends the round after the present message, or starts one. Any goroutine may call it.
+func (l *Loop) Interrupt() {
+	if ring := l.ring.Load(); ring != nil {
+		(*ring)()
+	}
+}
+
+type key[T any] struct{}
+
+// With returns a context that carries a hook.
+func With[T Dialer | *Subscribing | *Loop](ctx context.Context, hook T) context.Context {
+	return context.WithValue(ctx, key[T]{}, hook)
+}
+
+// Of returns a context's hook, or nil.
+func Of[T Dialer | *Subscribing | *Loop](ctx context.Context) T {
+	hook, _ := ctx.Value(key[T]{}).(T)
+	return hook
+}

@@ -1,0 +1,153 @@
+package stream
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// Inbox is the receiving end of a stream. The connection's goroutine puts
+// chunks in, and never waits; one other takes batches out.
+type Inbox struct {
+	id      uint64
+	limit   int
+	chime   lane.Chime
+	waiting atomic.Int32 // items
+	partial []byte
+
+	mu                    sync.Mutex
+	conn                  *wire.Conn // nil between connections
+	items                 []item
+	received, read, acked uint64
+}
+
+type item struct {
+	data  []byte
+	more  bool
+	end   uint64 // 0 if the stream has started again since
+	event Event
+}
+
+// Event is a change in a stream's connection.
+type Event uint8
+
+// The zero Event is none.
+const (
+	Paused    Event = iota + 1 // its connection has ended
+	Resumed                    // it goes on where it was
+	Restarted                  // it starts again from nothing
+)
+
+// MaxBatch is the largest batch of the largest message, with its snapshot's deltas.
+const MaxBatch = 300 << 20
+
+// NewInbox returns an inbox for batches of at most limit bytes, which rings chime.
+func NewInbox(id uint64, conn *wire.Conn, limit int, chime lane.Chime) *Inbox {
+	return &Inbox{id: id, conn: conn, limit: limit, chime: chime}
+}
+
+// Put takes a chunk over. An error means that the peer has broken the protocol.
+func (in *Inbox) Put(chunk *wire.Chunk) error {
+	data, size, err := chunk.Data, len(chunk.Data), error(nil)
+	if chunk.Compressed {
+		size, err = s2.DecodedLen(data)
+	}
+	if size > wire.MaxChunk {
+		return wire.Errorf(wire.Limit, "a chunk of %d bytes is over the limit of %d", size, wire.MaxChunk)
+	}
+	if err == nil && chunk.Compressed {
+		data, err = s2.Decode(nil, data)
+	}
+	if err != nil {
+		return wire.Errorf(wire.Malformed, "a chunk does not decompress: %v", err)
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.received-in.read >= maxWindow {
+		return wire.Errorf(wire.Limit, "the peer has sent past the largest window, of %d bytes", maxWindow)
+	}
+	in.received += uint64(size + chunkOverhead)
+	in.add(item{data: data, more: chunk.More, end: in.received})
+	return nil
+}
+
+func (in *Inbox) add(it item) {
+	in.items = append(in.items, it)
+	in.waiting.Add(1)
+	in.chime.Ring()
+}
+
+// Pause says that the connection has ended, and returns the position to resume from.
+func (in *Inbox) Pause() (position uint64) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.conn != nil {
+		in.conn = nil
+		in.add(item{event: Paused})
+	}
+	return in.received
+}
+
+// Continue says that the stream is Resumed or Restarted on another connection.
+func (in *Inbox) Continue(conn *wire.Conn, how Event) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.conn = conn; how == Restarted {
+		in.received, in.read = 0, 0
+		for i := range in.items {
+			in.items[i].end = 0
+		}
+	}
+	in.add(item{event: how})
+	in.ack() // the last may have been lost
+}
+
+func (in *Inbox) ack() {
+	if in.acked = in.read; in.read > 0 {
+		in.conn.Post(wire.Frame{Body: &wire.Ack{Stream: in.id, Position: in.read}})
+	}
+}
+
+// Ready reports whether Take may have something.
+func (in *Inbox) Ready() bool { return in.waiting.Load() > 0 }
+
+// Take returns the next batch or event, or neither. It never waits.
+func (in *Inbox) Take() (batch []byte, event Event, err error) {
+	for in.Ready() {
+		it := in.pop()
+		if it.event == Restarted {
+			in.partial = nil
+		}
+		if it.event != 0 || !it.more && in.partial == nil {
+			return it.data, it.event, nil
+		}
+		if len(in.partial)+len(it.data) > in.limit {
+			return nil, 0, wire.Errorf(wire.Limit, "a batch is over the limit of %d bytes", in.limit)
+		}
+		if in.partial = append(in.partial, it.data...); !it.more {
+			batch, in.partial = in.partial, nil
+			return batch, 0, nil
+		}
+	}
+	return nil, 0, nil
+}
+
+func (in *Inbox) pop() item {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	it := in.items[0]
+	if in.items[0] = (item{}); len(in.items) == 1 {
+		in.items = in.items[:0]
+	} else {
+		in.items = in.items[1:]
+	}
+	in.waiting.Add(-1)
+	if in.read = max(in.read, it.end); in.read-in.acked >= ackEvery && in.conn != nil {
+		in.ack()
+	}
+	return it
+}

@@ -1,0 +1,217 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+// The frames of a streamed connection. A stream is a session's messages, a
+// publisher's, or one direction of a link, and is named by the client.
+
+// Beat says only that its sender is there.
+type Beat struct{}
+
+func (*Beat) fields(*coder) {}
+
+// MaxChunk is the most data in a Chunk, compressed or not.
+const MaxChunk = 64 << 10
+
+// Chunk is a piece of a stream. With those before it that have More, it makes a
+// batch of whole records.
+type Chunk struct {
+	Stream     uint64
+	More       bool
+	Compressed bool // as an S2 block
+	Data       []byte
+}
+
+func (b *Chunk) fields(c *coder) {
+	u64(c, &b.Stream)
+	flag(c, &b.More)
+	flag(c, &b.Compressed)
+	blob(c, &b.Data)
+}
+
+// Ack lets a stream's sender go on, and forget the chunks up to a position.
+type Ack struct {
+	Stream   uint64
+	Position uint64
+}
+
+func (b *Ack) fields(c *coder) {
+	u64(c, &b.Stream)
+	u64(c, &b.Position)
+}
+
+// Tap subscribes in a session that the distributor runs for the client, and
+// starts that if need be. The reply may come after those to later requests.
+type Tap struct {
+	Stream       uint64
+	Observer     bool
+	Subscription uint64
+	Feed         string
+	Patterns     []string
+	Conflate     time.Duration
+	WithoutData  bool
+	Quiet        bool // providers are not told
+}
+
+func (b *Tap) fields(c *coder) {
+	u64(c, &b.Stream)
+	flag(c, &b.Observer)
+	u64(c, &b.Subscription)
+	text(c, &b.Feed)
+	list(c, &b.Patterns, text)
+	u64(c, &b.Conflate)
+	flag(c, &b.WithoutData)
+	flag(c, &b.Quiet)
+}
+
+// Untap ends a Tap.
+type Untap struct {
+	Stream       uint64
+	Subscription uint64
+}
+
+func (b *Untap) fields(c *coder) {
+	u64(c, &b.Stream)
+	u64(c, &b.Subscription)
+}
+
+// Detach ends a session, or gives a Relay up.
+type Detach struct {
+	Stream uint64
+}
+
+func (b *Detach) fields(c *coder) { u64(c, &b.Stream) }
+
+// Resume is the first request after reconnecting. Sessions and subscriptions that
+// it does not list are ended. The reply is Resumed.
+type Resume struct {
+	Count    uint64 // of the client's reconnections
+	Sessions []Resuming
+}
+
+func (b *Resume) fields(c *coder) {
+	u64(c, &b.Count)
+	list(c, &b.Sessions, func(c *coder, item *Resuming) {
+		u64(c, &item.Stream)
+		u64(c, &item.Position)
+		list(c, &item.Subscriptions, u64)
+	})
+}
+
+// Resuming is one session, and how much of its stream has arrived.
+type Resuming struct {
+	Stream        uint64
+	Position      uint64
+	Subscriptions []uint64
+}
+
+// Resumed lists the sessions that go on where they were. The others start again.
+type Resumed struct {
+	Streams []uint64
+}
+
+func (b *Resumed) fields(c *coder) { list(c, &b.Streams, u64) }
+
+// MaxRelayedMessage is the largest body that a distributor writes for another host.
+const MaxRelayedMessage = 32 << 20
+
+// Relay has the distributor write a lane for a publisher, from a stream.
+type Relay struct {
+	Stream  uint64
+	Feed    string
+	Lane    Lane
+	Arrived uint64 // the seq that is known to have reached the bus
+}
+
+func (b *Relay) fields(c *coder) {
+	u64(c, &b.Stream)
+	text(c, &b.Feed)
+	b.Lane.fields(c)
+	u64(c, &b.Arrived)
+}
+
+// Arrived tells a publisher how far its lane has been written.
+type Arrived struct {
+	Stream  uint64
+	Seq     uint64
+	Ended   bool
+	Failure Error // if its Code is not 0, why the lane has ended
+}
+
+func (b *Arrived) fields(c *coder) {
+	u64(c, &b.Stream)
+	u64(c, &b.Seq)
+	flag(c, &b.Ended)
+	b.Failure.fields(c)
+}
+
+// Lane describes a source that is about to be relayed. It and Mark travel in
+// streams, as control records.
+type Lane struct {
+	ID     uint64 // its channel's subscription
+	Origin message.Source
+	Codec  message.Codec
+	// Late says that the relay starts after Seq, with snapshots.
+	Late      bool
+	Seq       uint64
+	Silent    bool
+	Lossless  bool
+	Heartbeat time.Duration
+	Group     string
+	Priority  uint32 // an int32
+	Born      int64
+
+	RingSize, MaxMessage, MaxReaders, MaxTopics, TableSize uint64
+}
+
+func (b *Lane) fields(c *coder) {
+	u64(c, &b.ID)
+	u64(c, &b.Origin)
+	u8(c, &b.Codec)
+	flag(c, &b.Late)
+	u64(c, &b.Seq)
+	flag(c, &b.Silent)
+	flag(c, &b.Lossless)
+	u64(c, &b.Heartbeat)
+	text(c, &b.Group)
+	u32(c, &b.Priority)
+	u64(c, &b.Born)
+	for _, limit := range []*uint64{&b.RingSize, &b.MaxMessage, &b.MaxReaders, &b.MaxTopics, &b.TableSize} {
+		u64(c, limit)
+	}
+}
+
+// Mark says that something has happened at its place in a stream.
+type Mark struct {
+	What  What
+	ID    uint64 // of a Lane, or of an Interest
+	Seq   uint64 // that the lane has reached
+	Value uint64
+}
+
+func (b *Mark) fields(c *coder) {
+	u8(c, &b.What)
+	u64(c, &b.ID)
+	u64(c, &b.Seq)
+	u64(c, &b.Value)
+}
+
+// What is a kind of Mark.
+type What uint8
+
+// The first five are about a Lane.
+const (
+	MarkBeat     What = iota + 1
+	MarkGap           // Value messages were lost
+	MarkSynced        // the snapshots after a gap or a late start are complete
+	MarkReady         // it may be followed in its failover group
+	MarkEnd           // Value is the reason
+	MarkGranted       // an Interest's topics have all been passed on
+	MarkBegin         // a link's importer has said all that it wanted at the start
+	MarkCaughtUp      // a session has, since the Resume whose Count is Value
+	MarkOver          // Value is 1 if a session's publishers have all ended, and 0 if one has come since
+)
