@@ -313,7 +313,7 @@ func (sub *Subscription) end() (retired bool) {
 	w, b := sub.watch, sub.session.bus
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if w.session.interrupt.Store(1); sub.subscriber.Closed.Swap(true) {
+	if sub.session.interrupt.Store(1); sub.subscriber.Closed.Swap(true) {
 		return false
 	}
 	if w == nil {
