@@ -27,6 +27,7 @@ const (
 	futex   = "bare futex"
 	iceoryx = "iceoryx"
 	zeroMQ  = "ZeroMQ ipc"
+	zeroTCP = "ZeroMQ tcp"
 	natsBus = "NATS core"
 )
 
@@ -46,6 +47,7 @@ func cPeers() []cPeer {
 		{futex, "futex.c", "gcc libc6-dev", nil},
 		{iceoryx, "iceoryx.c", "iceoryx libiceoryx-binding-c-dev libiceoryx-posh-dev", iceoryxFlags},
 		{zeroMQ, "zeromq.c", "libzmq3-dev", []string{"-lzmq"}},
+		{zeroTCP, "zeromq.c", "libzmq3-dev", []string{"-DTCP", "-lzmq"}},
 	}
 }
 
@@ -60,6 +62,12 @@ func enlist(ctx context.Context, r *rig.Rig, dir string) (missing []string, stop
 		return nil, nil, err
 	}
 	r.Contenders[natsBus] = contender
+	remote, stopRemote, err := worker.ServeTCP(dir, rig.GoWorker(tickbusWorkerArg))
+	if err != nil {
+		stopNATS()
+		return nil, nil, err
+	}
+	r.Contenders[worker.TickbusTCP] = remote
 	stopRoudi := func() {}
 	for _, peer := range cPeers() {
 		program, err := peer.build(ctx, dir)
@@ -71,16 +79,16 @@ func enlist(ctx context.Context, r *rig.Rig, dir string) (missing []string, stop
 			fmt.Printf("%s is missing: %v\n  On Debian: make bench-deps, or apt-get install %s\n", peer.name, err, peer.debian)
 			continue
 		}
-		r.Contenders[peer.name] = rig.Contender{Unpinned: peer.name == zeroMQ, Command: func(job rig.Job) []string {
+		r.Contenders[peer.name] = rig.Contender{Unpinned: peer.file == "zeromq.c", Command: func(job rig.Job) []string {
 			role := map[bool]string{true: "lead", false: "follow"}[job.Lead]
 			return []string{program, role, string(job.Mode), fmt.Sprint(job.Size), fmt.Sprint(job.CPU), fmt.Sprint(job.Interval), job.Dir}
 		}}
 	}
-	return missing, func() { stopNATS(); stopRoudi() }, nil
+	return missing, func() { stopNATS(); stopRemote(); stopRoudi() }, nil
 }
 
 func (p cPeer) build(ctx context.Context, dir string) (string, error) {
-	program := filepath.Join(dir, strings.TrimSuffix(p.file, ".c"))
+	program := filepath.Join(dir, strings.ReplaceAll(p.name, " ", "-"))
 	args := slices.Concat([]string{"-O3", "-march=native", "-Wall", "-Wextra", "-o", program, filepath.Join(dir, "c", p.file)}, p.flags)
 	output, err := exec.CommandContext(ctx, "cc", args...).CombinedOutput()
 	for line := range strings.Lines(string(output)) {
@@ -118,6 +126,10 @@ func withPeers(r *rig.Rig, g worker.Group) []rig.Workload {
 	switch {
 	case g.Name == "asleep":
 		names = []string{futex}
+	case g.Name == worker.TCPRoundTripGroup:
+		names = []string{natsBus, zeroTCP}
+	case g.Name == worker.TCPThroughputGroup:
+		names = []string{zeroTCP, natsBus}
 	case g.Name == "quote":
 		names = []string{cRing}
 	case own.Mode == rig.OneWay && own.Rate > 100_000:

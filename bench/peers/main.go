@@ -83,7 +83,7 @@ func run() error {
 
 	all := &report{Host: describeHost(), CPUs: r.CPUs(), Missing: missing, Groups: map[string][]*rig.Result{}}
 	fmt.Print(all.Host, "\n\n")
-	for _, g := range worker.Suite(*file) {
+	for _, g := range slices.Concat(worker.Suite(*file), worker.TCPSuite()) {
 		workloads := slices.DeleteFunc(withPeers(r, g), func(w rig.Workload) bool { return !wanted.MatchString(g.Name + "/" + w.Name) })
 		if len(workloads) == 0 {
 			continue

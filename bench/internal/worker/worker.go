@@ -55,7 +55,7 @@ type runFunc = func(*rig.Run) error
 var quiet = slog.New(slog.DiscardHandler)
 
 func (w *worker) setUp() (run runFunc, err error) {
-	if w.Lead {
+	if w.Lead && w.Address == "" {
 		if _, err := distributor.Start(distributor.Config{Socket: w.socket, Fresh: true, Logger: quiet}); err != nil {
 			return nil, err
 		}
@@ -84,6 +84,9 @@ func (w *worker) setUp() (run runFunc, err error) {
 }
 
 func (w *worker) connect() (*client.Bus, error) {
+	if w.Address != "" {
+		return client.Connect(w.ctx, w.Address, client.Logger(quiet), client.NoSharedMemory())
+	}
 	return client.Connect(w.ctx, w.socket, client.Logger(quiet))
 }
 
@@ -99,7 +102,7 @@ type feed struct {
 func topicName(i int) string { return fmt.Sprintf("T%d.%03d", i/1000, i%1000) }
 
 func (w *worker) openFeed(name string, options ...client.PublisherOption) (*feed, error) {
-	pub, err := w.bus.Publisher(w.ctx, name, options...)
+	pub, err := w.bus.Publisher(w.ctx, w.feedName(name), options...)
 	if err != nil {
 		return nil, err
 	}
@@ -145,6 +148,7 @@ type reader struct {
 
 // subscribe waits for a feed to have all its topics, and then joins it.
 func (w *worker) subscribe(feed, topics string, handler func(*reader) func(*client.Message)) (*reader, error) {
+	feed = w.feedName(feed)
 	if err := w.awaitTopics(feed); err != nil {
 		return nil, err
 	}

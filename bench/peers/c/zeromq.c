@@ -1,4 +1,4 @@
-/* ZeroMQ over ipc, with no high-water marks. An XPUB socket hears of the
+/* ZeroMQ over ipc, or with -DTCP over loopback, with no high-water marks. An XPUB socket hears of the
  * subscription, so nothing is sent too early. The reader blocks, since a spinning
  * one takes a CPU from the I/O threads. */
 #include "job.h"
@@ -8,15 +8,34 @@
 static void *out, *in;
 static zmq_msg_t taken;
 
+#ifdef TCP
+/* The side that binds lets the kernel choose a port, and leaves its address in a link. */
+static int attach(void *socket, bool binds, const char *path) {
+    char address[256] = {0};
+    size_t size = sizeof address;
+    if (binds)
+        return zmq_bind(socket, "tcp://127.0.0.1:*") || zmq_getsockopt(socket, ZMQ_LAST_ENDPOINT, address, &size) || symlink(address, path);
+    while (readlink(path, address, size - 1) < 0)
+        usleep(1000);
+    return zmq_connect(socket, address);
+}
+#else
+static int attach(void *socket, bool binds, const char *path) {
+    char address[272];
+    snprintf(address, sizeof address, "ipc://%s", path);
+    return (binds ? zmq_bind : zmq_connect)(socket, address);
+}
+#endif
+
 static void *open_socket(void *context, int type, bool leaders) {
-    char address[256];
+    char path[256];
     int unlimited = 0, soon = 1;
     void *socket = zmq_socket(context, type);
-    snprintf(address, sizeof address, "ipc://%s/%s", job.dir, leaders ? "ping" : "pong");
+    snprintf(path, sizeof path, "%s/%s", job.dir, leaders ? "ping" : "pong");
     zmq_setsockopt(socket, ZMQ_SNDHWM, &unlimited, sizeof unlimited);
     zmq_setsockopt(socket, ZMQ_RCVHWM, &unlimited, sizeof unlimited);
     zmq_setsockopt(socket, ZMQ_RECONNECT_IVL, &soon, sizeof soon);
-    require(!(type == ZMQ_XPUB ? zmq_bind : zmq_connect)(socket, address), "cannot open a ZeroMQ socket");
+    require(!attach(socket, type == ZMQ_XPUB, path), "cannot open a ZeroMQ socket");
     return socket;
 }
 

@@ -1,0 +1,47 @@
+package worker
+
+import (
+	"path/filepath"
+
+	"github.com/tickbus/tickbus/bench/internal/rig"
+	"github.com/tickbus/tickbus/distributor"
+)
+
+// TickbusTCP is tickbus with both workers on TCP, and the distributor in a third process.
+const TickbusTCP = "tickbus-tcp"
+
+// The names of its groups.
+const (
+	TCPRoundTripGroup  = "tcp-round-trip"
+	TCPThroughputGroup = "tcp-throughput"
+)
+
+// TCPSuite returns its workloads.
+func TCPSuite() []Group {
+	one := func(mode rig.Mode, name string, events bool) rig.Workload {
+		return rig.Workload{Name: name, Contender: TickbusTCP, Mode: mode, Size: 64, Topics: 1000, Readers: 1, Events: events, Wait: "adaptive"}
+	}
+	return []Group{
+		{TCPRoundTripGroup, "Round trip over TCP loopback, 64 B", []rig.Workload{one(rig.RoundTrip, Images, false)}, 5 * ShortRun},
+		{TCPThroughputGroup, "Throughput over TCP loopback, 64 B, lossless", []rig.Workload{
+			one(rig.Throughput, "tickbus, events", true), one(rig.Throughput, Images, false),
+		}, 5 * ShortRun},
+	}
+}
+
+// ServeTCP runs its distributor in this process, which is otherwise idle in a run.
+func ServeTCP(dir string, command func(rig.Job) []string) (_ rig.Contender, stop func(), err error) {
+	d, err := distributor.Start(distributor.Config{Socket: filepath.Join(dir, "bus"), TCP: "127.0.0.1:0", Fresh: true, Logger: quiet})
+	if err != nil {
+		return rig.Contender{}, nil, err
+	}
+	return rig.Contender{Command: command, Address: d.TCPAddr(), Unpinned: true}, func() { _ = d.Close() }, nil
+}
+
+// feedName keeps workloads apart where they share a distributor.
+func (w *worker) feedName(name string) string {
+	if w.Address == "" {
+		return name
+	}
+	return filepath.Base(w.Dir) + "/" + name
+}
