@@ -3,6 +3,8 @@ package lane
 import (
 	"sync"
 	"time"
+
+	"github.com/tickbus/tickbus/ringbuf"
 )
 
 // Chime wakes a goroutine that sleeps on a channel, as one must that shares a
@@ -53,8 +55,10 @@ type sleepers struct {
 	only   Chime // the usual case needs no map
 }
 
-// add reports whether c is the first since the last wake.
-func (s *sleepers) add(c Chime) (first bool) {
+// add arms the bell for c, and reports whether c is the first since the last
+// wake. Both are under the lock because only the first one's value is waited on:
+// if it armed after a later sleeper, a ring in between would be lost.
+func (s *sleepers) add(c Chime, bell ringbuf.Bell) (first bool, armed uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch first = s.only == nil; {
@@ -65,7 +69,7 @@ func (s *sleepers) add(c Chime) (first bool) {
 	default:
 		s.chimes[c] = struct{}{}
 	}
-	return first
+	return first, bell.Arm()
 }
 
 func (s *sleepers) wake() {

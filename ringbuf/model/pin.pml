@@ -1,6 +1,6 @@
 // The ring: commits, new segments, pins, and a lossless writer's wait.
 // It follows Writer.commit, makeRoom, Blocker, retire and openSegment, and
-// Reader.Peek, Join, pin and Suspend.
+// Reader.Peek, Join, pin, Suspend and Borrow.
 //
 // It checks that a reader finds only its own segment's bytes, that it is lapped
 // only if that segment was retired, that a holder is never lapped, and that the
@@ -122,6 +122,7 @@ inline await(at) {
 		:: else
 		fi
 	:: !lossless -> goto join // as when it finds that the head has run away
+	:: !lossless -> store(PIN, LAST, FENCED); goto pin // another reader's turn at the slot, and then Borrow
 	:: lossless -> // Suspend, and then Slot.Hold. Nothing waits for it until it has joined.
 		suspended = true;
 		store(HOLDS, 0, FENCED); store(PIN, 0, FENCED); store(HOLDS, 1, FENCED);
