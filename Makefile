@@ -28,9 +28,9 @@ soak:
 verify:
 	ringbuf/model/check
 
-# FUZZTIME is for each target: a duration, or a count of inputs such as 1000x.
+# FUZZTIME is for each target: a count of inputs, or a duration.
 # FUZZ picks targets, for example: make fuzz FUZZ=market FUZZTIME=5m
-FUZZTIME ?= 30s
+FUZZTIME ?= 200000x
 FUZZ ?= .
 
 fuzz:

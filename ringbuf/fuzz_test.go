@@ -46,11 +46,12 @@ func FuzzCorruptLane(f *testing.F) {
 		must(f, fx.Publish(fx.topics[i%4], Kind(1+i%3), 0, make([]byte, i%40)))
 		if i%50 == 10 {
 			controls = cmp.Or(controls, l.segment(0)+fx.tail)
-			must(f, errors.Join(fx.Gap(2), fx.Synced(), fx.SetStatus(fx.topics[0], Status(i%7))))
+			must(f, errors.Join(fx.Gap(2), fx.Synced(), fx.SetStatus(fx.topics[0], Status(i%7)),
+				fx.SkipTo(fx.seq+3, 1), fx.Snapshot(fx.topics[1], Image, 0, 1, Live, []byte("state"))))
 		}
 	}
-	places := [][2]int{{0, 64}, {offHead, 16}, {offSeq, 16}, {offTopics, 16}, {offDirectory, 8 * l.Window},
-		{l.segment(0), 2 * page}, {controls, 80}, {l.entries(), 4 * entrySize}, {l.heap(), fx.table.heap.used}}
+	places := [][2]int{{0, 80}, {offHead, 16}, {offSeq, 16}, {offTopics, 16}, {offDirectory, 8 * l.Window},
+		{l.segment(0), 2 * page}, {controls, 160}, {l.entries(), 4 * entrySize}, {l.heap(), fx.table.heap.used}}
 	lane, readers := guarded(f, l.LaneSize()), guarded(f, l.ReaderTableSize())
 
 	f.Fuzz(func(t *testing.T, script []byte) {

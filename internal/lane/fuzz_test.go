@@ -74,7 +74,10 @@ func (s *scene) act(op, arg byte) {
 	w, topic := s.writer, &s.topics[op>>4%4]
 	var err error
 	switch op %= 16; {
-	case op < 9:
+	case op == 8:
+		err = errors.Join(w.SkipTo(w.Passed()+uint64(arg%4), uint64(arg%3)),
+			w.Snapshot(topic, ringbuf.Image+ringbuf.Kind(arg%2), 0, uint64(arg), ringbuf.Live, make([]byte, arg)), w.SetStatus(topic, ringbuf.Live))
+	case op < 8:
 		err = w.Publish(topic, ringbuf.Image+ringbuf.Kind(op%3), 0, bytes.Repeat([]byte{arg}, int(arg)<<(op/3)))
 	case op == 9:
 		err = w.SetStatus(topic, ringbuf.Status(arg%10))
@@ -145,7 +148,7 @@ func (s *scene) subscribe(text string, conflate time.Duration) {
 func (s *scene) spoil(op byte, at int, value byte) {
 	l := s.writer.Layout()
 	heap := l.LaneSize() - l.TableSize
-	places := [][2]int{{0, 64}, {128, 24}, {256, 24}, {384, 16}, {512, 8 * l.Window},
+	places := [][2]int{{0, 80}, {128, 24}, {256, 24}, {384, 16}, {512, 8 * l.Window},
 		{page, l.WindowEnd()}, {page + at%l.Window*l.SegmentSize, 128}, {heap - page, 32 * len(s.topics)}, {heap, 2 * page}}
 	place := int(op % 12)
 	if place >= len(places) {
