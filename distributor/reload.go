@@ -22,7 +22,7 @@ func (d *Distributor) Reload(config Config) error {
 	if d.life.Err() != nil {
 		return fmt.Errorf("the distributor is %w", client.ErrClosed)
 	}
-	config.TCP = d.config.TCP // what is checked must be what is listening
+	config.TCP, config.SocketGroup = d.config.TCP, d.config.SocketGroup // what is checked must be what is listening
 	s, err := config.settings()
 	if err != nil {
 		return err

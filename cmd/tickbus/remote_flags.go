@@ -51,7 +51,7 @@ func (r *remoteFlags) options() (options []client.Option, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("--token-file: %w", err)
 		}
-		if token = string(text); len(strings.Fields(token)) != 1 || len(token) > 1024 {
+		if token = strings.TrimPrefix(string(text), "\ufeff"); len(strings.Fields(token)) != 1 || len(token) > 1024 {
 			return nil, fmt.Errorf("--token-file %s: it must hold one token and nothing else", r.tokenFile)
 		}
 	}

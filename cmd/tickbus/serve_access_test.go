@@ -56,7 +56,7 @@ func (b *guardedBus) changes(logged string, change func()) {
 func (b *guardedBus) token(app string, rights ...string) (flags []string) {
 	b.changes("reloaded", func() {
 		secret := b.run(append([]string{"token", "create", app, "--data", b.dir}, rights...)...)
-		flags = []string{"--app", app, "--token-file", b.put(strings.Split(secret, "_")[1], secret)}
+		flags = []string{"--app", app, "--token-file", b.put(strings.Split(secret, "_")[1], "\ufeff"+secret+"\r\n")}
 	})
 	return flags
 }
@@ -226,6 +226,7 @@ func TestLosingARightOnEachTransport(t *testing.T) {
 }
 
 func TestLinksNeedTheirRight(t *testing.T) {
+	t.Parallel()
 	b := newGuardedBus(t, true, appTable+splitRights())
 	credentials := append(b.token("desk"), "--tls-ca", b.ca.File)
 	other := noBus(t)

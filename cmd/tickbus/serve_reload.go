@@ -17,7 +17,8 @@ import (
 type reloader struct {
 	flags  *serveFlags
 	config distributor.Config // the last that was good
-	read   fileStamps         // as they were just before they were read
+	fixed  [4]string          // as at the start
+	read   fileStamps         // its files, just before they were read
 }
 
 type reloadable interface {
@@ -32,7 +33,13 @@ const pollEvery = 200 * time.Millisecond
 func newReloader(flags *serveFlags) (r *reloader, err error) {
 	r = &reloader{flags: flags}
 	r.config, err = r.load()
+	r.fixed = fixedSettings(&r.config)
 	return r, err
+}
+
+// fixedSettings are those that a reload cannot change.
+func fixedSettings(c *distributor.Config) [4]string {
+	return [...]string{c.Name, c.Socket, c.SocketGroup, c.TCP}
 }
 
 func (r *reloader) load() (distributor.Config, error) {
@@ -77,7 +84,9 @@ func (r *reloader) reload(d reloadable) {
 	}
 	switch {
 	case err == nil:
-		r.config = config
+		if r.config = config; fixedSettings(&config) != r.fixed {
+			log.Warn("the name, the socket, its group and the TCP address stay as they are until a restart")
+		}
 		log.Info("reloaded")
 	case r.flags.file != "" && d.Reload(r.config) == nil: // a slip in one file must not keep a revoked token alive
 		log.Error("cannot reload the configuration, so the old one stays, with the present tokens", "error", err)

@@ -48,9 +48,26 @@ func TestTokensComeAndGoWithoutARestart(t *testing.T) {
 	fresh.start("get", "A").exits(1, "not accepted")
 	anonymous.start("get", "A").exits(1, "asks for credentials")
 	b.changes("reloaded", func() { b.server.signal(syscall.SIGHUP) })
+	b.changes("until a restart", func() { b.put("bus.toml", "name = 'new'") })
 	b.server.signal(syscall.SIGTERM).exits(0)
 	if strings.Contains(b.server.stderr.String(), "tb_") {
 		t.Error("a token was logged")
+	}
+}
+
+func TestARevokedClientIsGivenNoNewLane(t *testing.T) {
+	t.Parallel()
+	b := newGuardedBus(t, false, "version = 1")
+	_, old := b.startFed("pub", "A", "T")
+	b.awaitSeq("A", 0)
+	revoked := visitor{bus: b.testBus, flags: b.token("desk", "--subscribe", "A")}.start("sub", "A").awaitOutput("synced")
+	b.run("token", "revoke", "desk", "--data", b.dir)
+	revoked.awaitLog("refuses this client")
+	b.run("pub", "A", "U", "99.5")
+	_, err := old.Write([]byte("172.5\n"))
+	b.must(err)
+	if revoked.awaitOutput("172.5"); strings.Contains(revoked.stdout.String(), "99.5") {
+		t.Error("it read a publisher that started after it was revoked")
 	}
 }
 
