@@ -21,6 +21,7 @@ type Follower struct {
 	epoch uint32
 	// calm is set while there is nothing to do but read the ring.
 	calm   bool
+	hint   uint32
 	routes routes
 	taps   taps
 	// direct is the message of the usual path, which sets only what changes.
@@ -261,6 +262,7 @@ func (f *Follower) readRing(spins int) (n int) {
 					continue
 				}
 				m := &f.direct
+				f.hint = h.Topic()
 				m.Data, m.Time, m.Seq = r.Take(h)
 				m.Kind, m.Topic, m.Pattern = message.Kind(h.Kind()), s.name, s.to.pattern
 				s.to.handler(m)

@@ -10,17 +10,21 @@ import (
 // Tracker is told where a subscriber's messages from each source begin and end.
 // It is called on the session's goroutine, in order with the handler.
 type Tracker interface {
-	// Placed says that what follows seq will be delivered, covered or counted.
-	Placed(source message.Source, codec message.Codec, seq uint64)
+	// Placed says that what follows seq will be delivered, covered or counted. During
+	// most of the source's deliveries, hint has the topic's number in its lane.
+	Placed(source message.Source, codec message.Codec, seq uint64, hint *uint32)
 	// Left says that nothing more will come from the source, unless it is placed again.
 	Left(source message.Source)
 }
 
 func (f *Follower) place(t *tap) {
 	if t.Subscriber != nil && t.Tracker != nil && !t.Closed.Load() {
-		t.Tracker.Placed(f.blank.Source, f.blank.Codec, f.reader.Passed())
+		t.Tracker.Placed(f.blank.Source, f.blank.Codec, f.reader.Passed(), f.Hint())
 	}
 }
+
+// Hint returns what Tracker.Placed is given.
+func (f *Follower) Hint() *uint32 { return &f.hint }
 
 func (f *Follower) placeAll() {
 	for i := range f.taps.all {

@@ -49,7 +49,7 @@ func (p *Pump) Add(f *lane.Follower, about wire.Lane, onEnd func()) {
 		}
 	}
 	c.subscriber.Match, c.subscriber.Handler = p.match, c.handle
-	p.encoder.Open(c.id, about.Origin, about.Codec, about.Seq)
+	p.encoder.Open(c.id, about.Origin, about.Codec, about.Seq, f.Hint())
 	f.Add(&c.subscriber, 0)
 	p.lanes = append(p.lanes, c)
 	if about.Heartbeat > 0 {

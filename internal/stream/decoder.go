@@ -3,6 +3,7 @@ package stream
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/wire"
@@ -66,6 +67,9 @@ func (d *Decoder[C, T]) More() bool { return d.at < len(d.batch) }
 
 // Next reads a record. After an error the stream is of no further use.
 func (d *Decoder[C, T]) Next() (Found, error) {
+	if d.plain() {
+		return InChannel, nil
+	}
 	for d.at < len(d.batch) {
 		op := d.batch[d.at]
 		d.at++
@@ -85,6 +89,58 @@ func (d *Decoder[C, T]) Next() (Found, error) {
 	}
 	d.batch, d.at, d.Message.Data = nil, 0, nil
 	return Nothing, nil
+}
+
+// plainFields is the most bytes that plain reads before a body.
+const plainFields = 1 + 3 + 1 + binary.MaxVarintLen64 + 3
+
+// plain is inChannel written out for the usual record: a live message with the
+// next seq, which is not at the very end of its batch.
+func (d *Decoder[C, T]) plain() bool {
+	c, rest := d.current, d.batch[d.at:]
+	if len(rest) < plainFields || rest[0]-1 >= opMarked-1 || c == nil {
+		return false
+	}
+	topic, at := small(rest, 1)
+	if topic >= len(c.Topics) || rest[at] != 2 { // a difference of 1
+		return false
+	}
+	var step uint64
+	for shift := 0; shift < 63; shift += 7 {
+		at++
+		if step |= uint64(rest[at]&0x7f) << (shift & 63); rest[at] < 0x80 {
+			break
+		}
+	}
+	if rest[at] >= 0x80 {
+		return false
+	}
+	size, at := small(rest, at+1)
+	if size > len(rest)-at {
+		return false
+	}
+	d.at += at + size
+	c.Seq++
+	c.time += int64(step>>1) ^ -int64(step&1)
+	m, t := &d.Message, &c.Topics[topic]
+	d.Channel, d.Topic = c, t
+	m.Data, m.Topic, m.Seq, m.Time, m.Source, m.Lost = rest[at:at+size:at+size], t.Name, c.Seq, c.time, c.Source, 0
+	m.Kind, m.Codec, m.Status, m.Reason, m.Snapshot, m.Sent = message.Kind(rest[0]), c.Codec, message.Live, 0, false, false
+	return true
+}
+
+// small reads a number of up to three bytes. For a longer one it returns one too large for any use.
+func small(b []byte, at int) (n, next int) {
+	if n = int(b[at]); n < 0x80 {
+		return n, at + 1
+	}
+	if n = n&0x7f | int(b[at+1])<<7; n < 1<<14 {
+		return n, at + 2
+	}
+	if n = n&(1<<14-1) | int(b[at+2])<<14; n < 1<<21 {
+		return n, at + 3
+	}
+	return math.MaxInt, at
 }
 
 func (d *Decoder[C, T]) inChannel(op byte) error {

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	"github.com/tickbus/tickbus/internal/message"
@@ -44,9 +45,20 @@ type outChannel struct {
 	channelKey
 	id     uint64
 	topics map[string]uint64
+	// recent spares most messages the map. Hint is only a guess at where to look.
+	recent []named
+	hint   *uint32
 	seq    uint64
 	time   int64
 }
+
+type named struct {
+	name  string
+	topic uint64
+}
+
+// maxRecent bounds a channel's recent topics.
+const maxRecent = 1 << 16
 
 // Full reports whether the batch should be sent before any more is added.
 func (e *Encoder) Full() bool { return len(e.batch) >= fullAt }
@@ -60,13 +72,14 @@ func (e *Encoder) FlushTo(s *Sender) error {
 	return err
 }
 
-// Open starts a channel, whose messages follow seq.
-func (e *Encoder) Open(subscription uint64, source message.Source, codec message.Codec, seq uint64) {
+// Open starts a channel, whose messages follow seq. Hint is as for lane.Tracker, or nil.
+func (e *Encoder) Open(subscription uint64, source message.Source, codec message.Codec, seq uint64, hint *uint32) {
 	e.Close(subscription, source)
 	if e.lastID++; e.channels == nil {
 		e.channels = map[channelKey]*outChannel{}
 	}
 	c := &outChannel{channelKey: channelKey{subscription, source}, id: e.lastID, topics: map[string]uint64{}, seq: seq}
+	c.recent, c.hint = make([]named, 4), cmp.Or(hint, new(uint32))
 	e.channels[c.channelKey], e.current = c, c
 	e.numbers(opOpen, c.id, subscription, uint64(source), uint64(codec), seq)
 }
@@ -97,20 +110,18 @@ func (e *Encoder) Control(f wire.Frame) {
 
 // Message adds one of a subscription's messages.
 func (e *Encoder) Message(subscription uint64, m *message.Message) {
-	c, key := e.current, channelKey{subscription, m.Source}
-	if c == nil || c.channelKey != key || m.Topic == "" {
-		if c = e.channels[key]; c == nil || m.Topic == "" {
+	c := e.current
+	if c == nil || c.source != m.Source || c.subscription != subscription || m.Topic == "" {
+		if c = e.channels[channelKey{subscription, m.Source}]; c == nil || m.Topic == "" {
 			e.loose(subscription, m)
 			return
 		}
 		e.current = c
 		e.numbers(opUse, c.id)
 	}
-	topic, named := c.topics[m.Topic]
-	if !named {
-		topic = uint64(len(c.topics))
-		c.topics[m.Topic] = topic
-		e.batch = appendBytes(append(e.batch, opName), m.Topic)
+	t := c.recent[int(*c.hint)&(len(c.recent)-1)]
+	if t.name != m.Topic {
+		t.topic = e.lookUp(c, m.Topic)
 	}
 	b := e.batch
 	if m.Kind.HasData() && m.Status == message.Live && !m.Snapshot && !m.Sent {
@@ -118,14 +129,31 @@ func (e *Encoder) Message(subscription uint64, m *message.Message) {
 	} else {
 		b = appendMarks(append(b, opMarked), m)
 	}
-	b = binary.AppendUvarint(b, topic)
+	b = binary.AppendUvarint(b, t.topic)
 	if m.Kind.HasData() {
-		b = binary.AppendVarint(b, int64(m.Seq-c.seq))
-		b = binary.AppendVarint(b, m.Time-c.time)
-		b = appendBytes(b, m.Data)
+		b = binary.AppendUvarint(b, zigzag(int64(m.Seq-c.seq)))
+		b = binary.AppendUvarint(b, zigzag(m.Time-c.time))
+		b = append(binary.AppendUvarint(b, uint64(len(m.Data))), m.Data...)
 		c.seq, c.time = m.Seq, m.Time
 	}
 	e.batch = b
+}
+
+func zigzag(n int64) uint64 { return uint64(n<<1 ^ n>>63) }
+
+// lookUp returns a topic's number, and names it if it is new.
+func (e *Encoder) lookUp(c *outChannel, name string) uint64 {
+	topic, known := c.topics[name]
+	if !known {
+		topic = uint64(len(c.topics))
+		c.topics[name] = topic
+		e.batch = appendBytes(append(e.batch, opName), name)
+		if len(c.topics) > len(c.recent) && len(c.recent) < maxRecent {
+			c.recent = make([]named, 2*len(c.recent))
+		}
+	}
+	c.recent[int(*c.hint)&(len(c.recent)-1)] = named{name, topic}
+	return topic
 }
 
 // loose adds a message that is in no channel.

@@ -18,6 +18,7 @@ type Inbox struct {
 	chime   lane.Chime
 	waiting atomic.Int32 // items
 	partial []byte
+	lent    []byte // the buffer of the last batch
 
 	mu                    sync.Mutex
 	conn                  *wire.Conn // nil between connections
@@ -26,10 +27,11 @@ type Inbox struct {
 }
 
 type item struct {
-	data  []byte
-	more  bool
-	end   uint64 // 0 if the stream has started again since
-	event Event
+	data   []byte
+	buffer []byte
+	more   bool
+	end    uint64 // 0 if the stream has started again since
+	event  Event
 }
 
 // Event is a change in a stream's connection.
@@ -52,6 +54,7 @@ func NewInbox(id uint64, conn *wire.Conn, limit int, chime lane.Chime) *Inbox {
 
 // Put takes a chunk over. An error means that the peer has broken the protocol.
 func (in *Inbox) Put(chunk *wire.Chunk) error {
+	buffer := chunk.Buffer
 	data, size, err := chunk.Data, len(chunk.Data), error(nil)
 	if chunk.Compressed {
 		size, err = s2.DecodedLen(data)
@@ -60,7 +63,9 @@ func (in *Inbox) Put(chunk *wire.Chunk) error {
 		return wire.Errorf(wire.Limit, "a chunk of %d bytes is over the limit of %d", size, wire.MaxChunk)
 	}
 	if err == nil && chunk.Compressed {
-		data, err = s2.Decode(nil, data)
+		buffer = wire.NewBuffer(size)
+		data, err = s2.Decode(buffer, data)
+		wire.FreeBuffer(chunk.Buffer)
 	}
 	if err != nil {
 		return wire.Errorf(wire.Malformed, "a chunk does not decompress: %v", err)
@@ -71,7 +76,7 @@ func (in *Inbox) Put(chunk *wire.Chunk) error {
 		return wire.Errorf(wire.Limit, "the peer has sent past the largest window, of %d bytes", maxWindow)
 	}
 	in.received += uint64(size + chunkOverhead)
-	in.add(item{data: data, more: chunk.More, end: in.received})
+	in.add(item{data: data, buffer: buffer, more: chunk.More, end: in.received})
 	return nil
 }
 
@@ -115,10 +120,13 @@ func (in *Inbox) ack() {
 // Ready reports whether Take may have something.
 func (in *Inbox) Ready() bool { return in.waiting.Load() > 0 }
 
-// Take returns the next batch or event, or neither. It never waits.
+// Take returns the next batch or event, or neither. It never waits. The batch is
+// valid until the next Take.
 func (in *Inbox) Take() (batch []byte, event Event, err error) {
 	for in.Ready() {
 		it := in.pop()
+		wire.FreeBuffer(in.lent)
+		in.lent = it.buffer
 		if it.event == Restarted {
 			in.partial = nil
 		}

@@ -54,8 +54,9 @@ type Sender struct {
 }
 
 type kept struct {
-	end   uint64
-	frame []byte
+	end    uint64
+	frame  []byte
+	number uint64 // on the present connection; 0 if an earlier one may have it too
 }
 
 // NewSender returns the sender of a stream that starts on conn.
@@ -111,9 +112,11 @@ func (s *Sender) keep(frame []byte, size int) *wire.Conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sent += uint64(size + chunkOverhead)
-	if s.kept = append(s.kept, kept{s.sent, frame}); s.conn != nil {
-		s.conn.Enqueue(frame)
+	k := kept{end: s.sent, frame: frame}
+	if s.conn != nil {
+		k.number = s.conn.Enqueue(frame)
 	}
+	s.kept = append(s.kept, k)
 	return s.conn
 }
 
@@ -122,6 +125,12 @@ func (s *Sender) Ack(position uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if last := s.find(position); last >= 0 {
+		for _, k := range s.kept[:last+1] {
+			// A peer can acknowledge what is still queued, and must not get another's bytes for it.
+			if k.number != 0 && s.conn != nil && s.conn.Wrote(k.number) {
+				wire.FreeBuffer(k.frame)
+			}
+		}
 		s.kept, s.acked = slices.Delete(s.kept, 0, last+1), position
 		s.changed.Broadcast()
 	}
@@ -158,8 +167,8 @@ func (s *Sender) Resume(conn *wire.Conn, position uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.conn = conn
-	for _, k := range s.kept {
-		if k.end > position {
+	for i, k := range s.kept {
+		if s.kept[i].number = 0; k.end > position {
 			conn.Enqueue(k.frame)
 		}
 	}

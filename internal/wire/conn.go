@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tickbus/tickbus/shm"
@@ -26,11 +27,13 @@ type Conn struct {
 	spare   []encoded
 	joined  []byte // scratch
 	failed  bool
+	wrote   atomic.Uint64
 
 	mu       sync.Mutex
 	queue    []encoded
 	queued   int   // bytes posted and not yet written
 	cause    error // why the connection ended
+	enqueued uint64
 	compress bool
 	beat     *time.Timer
 	writeBy  time.Time
@@ -41,6 +44,7 @@ type encoded struct {
 	bytes  []byte
 	files  []*os.File
 	posted bool
+	number uint64 // if it was enqueued
 }
 
 const (
@@ -64,7 +68,7 @@ func NewConn(socket net.Conn, stall time.Duration) *Conn {
 
 // Post queues a frame, and takes its files over.
 func (c *Conn) Post(f Frame) {
-	e := encoded{Encode(f), f.Files, true}
+	e := encoded{bytes: Encode(f), files: f.Files, posted: true}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.queued > MaxQueued {
@@ -79,14 +83,18 @@ func (c *Conn) Post(f Frame) {
 }
 
 // Enqueue queues an encoded frame, whose sender bounds how many it has waiting.
-// Flush or FlushLater must follow.
-func (c *Conn) Enqueue(frame []byte) {
+// Flush or FlushLater must follow. It returns the frame's number, for Wrote.
+func (c *Conn) Enqueue(frame []byte) uint64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.cause == nil {
-		c.queue, c.spoke = append(c.queue, encoded{bytes: frame}), true
+	if c.enqueued++; c.cause == nil {
+		c.queue, c.spoke = append(c.queue, encoded{bytes: frame, number: c.enqueued}), true
 	}
+	return c.enqueued
 }
+
+// Wrote reports whether the connection is done with an enqueued frame's bytes.
+func (c *Conn) Wrote(number uint64) bool { return c.wrote.Load() >= number }
 
 // Flush writes what is queued from the caller's goroutine, which is quicker than
 // waking another, and may block. If one is writing already, it leaves it to that.
@@ -216,6 +224,8 @@ func (c *Conn) written(frames []encoded) {
 	for _, e := range frames {
 		if e.posted {
 			c.queued -= len(e.bytes)
+		} else if e.number != 0 {
+			c.wrote.Store(e.number)
 		}
 	}
 	clear(frames)

@@ -105,9 +105,10 @@ func Name(b Body) string {
 func Encode(f Frame) []byte {
 	room := 128
 	if chunk, ok := f.Body.(*Chunk); ok {
-		room = 32 + len(chunk.Data)
+		room = chunkHeader + len(chunk.Data)
 	}
-	c := coder{buf: make([]byte, headerSize, room)}
+	c := coder{buf: NewBuffer(room)[:headerSize]}
+	clear(c.buf)
 	f.Body.fields(&c)
 	binary.LittleEndian.PutUint32(c.buf, uint32(len(c.buf)-headerSize))
 	c.buf[4], c.buf[5] = typeOf[reflect.TypeOf(f.Body)], uint8(len(f.Files))

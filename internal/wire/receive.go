@@ -91,6 +91,9 @@ func readFrame(r io.Reader, limit int, trusted int64) (Frame, error) {
 		return Frame{}, Errorf(Malformed, "the stream ends %d bytes into a frame of %d", len(buf), size)
 	}
 	body, err := decode(header[4], buf)
+	if chunk, ok := body.(*Chunk); ok && size <= trusted {
+		chunk.Buffer = buf
+	}
 	return Frame{ID: binary.LittleEndian.Uint32(header[8:]), Body: body}, err
 }
 
@@ -99,7 +102,7 @@ func readBody(r io.Reader, size, trusted int64) ([]byte, error) {
 	if size > trusted {
 		return io.ReadAll(io.LimitReader(r, size))
 	}
-	buf := make([]byte, size)
+	buf := NewBuffer(int(size))
 	n, err := io.ReadFull(r, buf)
 	if err == io.EOF || err == io.ErrUnexpectedEOF {
 		err = nil

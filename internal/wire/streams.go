@@ -24,6 +24,8 @@ type Chunk struct {
 	More       bool
 	Compressed bool // as an S2 block
 	Data       []byte
+
+	Buffer []byte `wire:"-"` // what Data lies in, if that is from NewBuffer
 }
 
 func (b *Chunk) fields(c *coder) {
