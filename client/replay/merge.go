@@ -44,7 +44,10 @@ func (m *merge) next() (*tape.Entry, *symbol, error) {
 		}
 		in := m.queue[0]
 		e := in.head
-		if m.label(in, e); e.TopicIndex < 0 {
+		if e.Feed = m.about.Feed; in.tape == nil {
+			m.label(e)
+		}
+		if e.TopicIndex < 0 {
 			return e, nil, nil
 		}
 		sym := m.symbols.find(in, e)
@@ -86,11 +89,8 @@ func (m *merge) nextHeld() (*tape.Entry, *symbol, error) {
 	return e, sym, nil
 }
 
-// label gives an entry what its file does not.
-func (m *merge) label(in *input, e *tape.Entry) {
-	if e.Feed = m.about.Feed; in.tape != nil {
-		return
-	}
+// label gives a tick its source and seq.
+func (m *merge) label(e *tape.Entry) {
 	if m.tickSource == 0 {
 		// The same files give the same id, and others most likely another.
 		hash := fnv.New64a()
@@ -131,9 +131,10 @@ func (m *merge) advance() error {
 
 func (m *merge) read(in *input) error {
 	err := in.advance()
-	if err != nil {
-		err = m.readOn(in, err)
+	if err == nil && in.head.Clock < m.to {
+		return nil
 	}
+	err = m.readOn(in, err)
 	if in.ended = err == io.EOF || err == nil && in.head.Clock >= m.to; in.ended {
 		return nil
 	}

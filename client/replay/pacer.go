@@ -33,7 +33,7 @@ const (
 	maxDueNs = 1 << 62
 )
 
-func (p *pacer) unpaced() bool { return math.IsInf(p.speed, 1) }
+func (p *pacer) unpaced() bool { return p.speed > math.MaxFloat64 }
 
 // pace waits until an entry is due. Only live data takes any time.
 func (p *pacer) pace(ctx context.Context, e *tape.Entry) error {

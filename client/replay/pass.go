@@ -28,13 +28,19 @@ var errPlayed = message.Errorf(message.ErrInvalid, "a Replay plays once, and not
 // sources and seqs, and each pass of a loop repeats them.
 func (r *Replay) Run(ctx context.Context, handler func(*client.Message)) (Stats, error) {
 	synced, begun := client.Message{Feed: r.about.Feed, Pattern: r.symbols.wanted[0].String(), Kind: client.Synced}, false
+	paced := !r.pacer.unpaced()
 	stats, err := r.play(ctx, r.options.Loop, func(e *tape.Entry, sym *symbol) error {
 		if !begun {
 			if begun = true; !e.Snapshot && e.Kind != client.StatusChange && e.Kind != client.Synced {
 				handler(&synced)
 			}
 		}
-		if err := cmp.Or(r.pacer.pace(ctx, e), ctx.Err()); err != nil {
+		if paced {
+			if err := r.pacer.pace(ctx, e); err != nil {
+				return err
+			}
+		}
+		if err := ctx.Err(); err != nil {
 			return err
 		}
 		if e.Pattern = synced.Pattern; sym != nil {

@@ -176,7 +176,11 @@ func TestATapeIsSmallerThanItsSourceInZstd(t *testing.T) {
 	w := newWorld(t)
 	// The sizes are those of zstd -3, version 1.5.4.
 	for name, zstdSize := range map[string]int64{
-		"itch/aapl-20200130-first10k.itch": 121_783,
+		"itch/aapl-20200130-first10k.itch":        121_780,
+		"dbn/esh4-glbx-mdp3-20231225.mbo.dbn.zst": 997_213,
+		"ticks/tardis-binance-futures-quotes.csv": 133_090,
+		"ticks/tardis-binance-futures-trades.csv": 159_599,
+		"ticks/histdata-eurusd.csv":               59_058,
 	} {
 		source := testfiles.Path(t, name)
 		path := w.convert(w.open(fullSpeed, source))

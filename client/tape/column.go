@@ -3,6 +3,7 @@ package tape
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 
 	"github.com/tickbus/tickbus/internal/message"
 )
@@ -55,11 +56,28 @@ const newShape = 255
 // ticks reports whether such a message's time moves the clock.
 func (s *shape) ticks() bool { return s.kind.HasData() && s.flags&(isSnapshot|isSent) == 0 }
 
+// continues has the bit of each byte that says that a varint goes on.
+const continues = 0x8080808080808080
+
+// appendUvarint gives what binary.AppendUvarint does. Lengths are as good as
+// random, so it is much quicker for not branching on them.
 func appendUvarint(dst []byte, n uint64) []byte {
+	if n >= 1<<56 {
+		return binary.AppendUvarint(dst, n)
+	}
+	more := uint(bits.Len64(n|1)-1) * 37 >> 8 // a seventh
+	n = n&0x000000000fffffff | n&0x00fffffff0000000<<4
+	n = n&0x00003fff00003fff | n&0x0fffc0000fffc000<<2
+	n = n&0x007f007f007f007f | n&0x3f803f803f803f80<<1
+	return le.AppendUint64(dst, n|continues&(1<<(8*more&63)-1))[:len(dst)+int(more)+1]
+}
+
+// appendSmall is appendUvarint for a column that is nearly all single bytes.
+func appendSmall(dst []byte, n uint64) []byte {
 	if n < 0x80 {
 		return append(dst, byte(n))
 	}
-	return binary.AppendUvarint(dst, n)
+	return appendUvarint(dst, n)
 }
 
 func zigzag(n int64) uint64   { return uint64(n<<1) ^ uint64(n>>63) }
@@ -72,7 +90,7 @@ func appendScaled(dst []byte, unit *int64, n int64) []byte {
 	switch u := *unit; {
 	case n == math.MinInt64:
 		*unit = 1
-	case u == 1 || n == 0:
+	case u == 1 || u == 0 && n == 0:
 		return appendUvarint(dst, zigzag(n)+1)
 	case u != 0 && n%u == 0:
 		return appendUvarint(dst, zigzag(n/u)+1)
@@ -85,24 +103,46 @@ func appendScaled(dst []byte, unit *int64, n int64) []byte {
 	return appendUvarint(appendUvarint(append(dst, 0), uint64(*unit)), zigzag(n / *unit))
 }
 
-// cursor reads a column. Past the end it gives zeros, and leaves at beyond the end.
+// cursor reads a column. Past the end it gives zeros.
 type cursor struct {
-	data []byte
-	at   int
+	data    []byte
+	at      int
+	overrun *bool // a block's columns share one
 }
 
-func (c *cursor) overrun() bool { return c.at > len(c.data) }
-
-func (c *cursor) uvarint() (n uint64) {
-	for shift := 0; c.at < len(c.data); shift += 7 {
-		b := c.data[c.at]
-		c.at++
-		if n |= uint64(b&0x7f) << (shift & 63); b < 0x80 {
-			return n
-		}
+func (c *cursor) uvarint() uint64 {
+	rest := c.data[c.at:]
+	if len(rest) < 8 {
+		return c.longUvarint()
 	}
-	c.at = len(c.data) + 1
-	return 0
+	n := le.Uint64(rest)
+	ends := ^n & continues
+	if ends == 0 {
+		return c.longUvarint()
+	}
+	n &= ends ^ (ends - 1)
+	c.at += (bits.TrailingZeros64(ends) + 1) >> 3
+	n = n&0x007f007f007f007f | n&0x7f007f007f007f00>>1
+	n = n&0x00003fff00003fff | n&0x3fff00003fff0000>>2
+	return n&0x000000000fffffff | n&0x0fffffff00000000>>4
+}
+
+// small reads what appendSmall wrote.
+func (c *cursor) small() uint64 {
+	if rest := c.data[c.at:]; len(rest) > 0 && rest[0] < 0x80 {
+		c.at++
+		return uint64(rest[0])
+	}
+	return c.uvarint()
+}
+
+func (c *cursor) longUvarint() uint64 {
+	n, size := binary.Uvarint(c.data[c.at:])
+	if size <= 0 {
+		size, *c.overrun = len(c.data)-c.at, true
+	}
+	c.at += size
+	return n
 }
 
 func (c *cursor) scaled(unit *int64) int64 {
@@ -115,8 +155,8 @@ func (c *cursor) scaled(unit *int64) int64 {
 }
 
 func (c *cursor) bytes(size uint64) []byte {
-	if c.overrun() || size > uint64(len(c.data)-c.at) {
-		c.at = len(c.data) + 1
+	if size > uint64(len(c.data)-c.at) {
+		c.at, *c.overrun = len(c.data), true
 		return nil
 	}
 	start := c.at

@@ -186,7 +186,7 @@ func FuzzBlocks(f *testing.F) {
 	w, _ := create(f, Options{})
 	f.Fuzz(func(t *testing.T, blocks []byte, from int64) {
 		data := preamble()
-		for c := (cursor{data: blocks}); c.at < len(blocks); {
+		for c := (cursor{data: blocks, overrun: new(bool)}); c.at < len(blocks); {
 			h := header{kind: blockKind(c.uvarint()), flags: uint8(c.uvarint()), count: uint32(c.uvarint()), ordinal: c.uvarint(), clock: int64(c.uvarint())}
 			body := c.text()
 			block := w.store.zstd.EncodeAll(body, make([]byte, headerBytes))

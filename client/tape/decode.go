@@ -9,6 +9,7 @@ import (
 // decoder gives the messages of one block. It trusts nothing in it.
 type decoder struct {
 	columns [columns]cursor
+	overrun bool
 	left    uint32
 	feed    string
 	shapes  [newShape]shape
@@ -30,16 +31,17 @@ var errMalformed = errors.New("its checksum is right but its contents break the 
 
 // start takes a block's decompressed body: the size of each column, and then the columns.
 func (d *decoder) start(h *header, body []byte) error {
-	all := cursor{data: body}
+	d.overrun = false
+	all := cursor{data: body, overrun: &d.overrun}
 	var sizes [columns]uint64
 	for i := range sizes {
 		sizes[i] = all.uvarint()
 	}
 	for i, size := range sizes {
-		d.columns[i] = cursor{data: all.bytes(size)}
+		d.columns[i] = cursor{data: all.bytes(size), overrun: &d.overrun}
 	}
 	feed := string(d.columns[tableColumn].text())
-	if all.at != len(body) || sizes[slotColumn] != uint64(h.count) || message.CheckName("feed", feed) != nil {
+	if d.overrun || all.at != len(body) || sizes[slotColumn] != uint64(h.count) || message.CheckName("feed", feed) != nil {
 		return errMalformed
 	}
 	clear(d.shapes[:])
@@ -58,7 +60,7 @@ func (d *decoder) next(e *Entry) (*topic, error) {
 		}
 	}
 	s := &d.shapes[slot]
-	index := c[topicColumn].uvarint()
+	index := c[topicColumn].small()
 	if index == uint64(len(d.topics)) {
 		t, err := d.names.find(c[tableColumn].text())
 		if err != nil {
@@ -103,11 +105,7 @@ func (d *decoder) next(e *Entry) (*topic, error) {
 	default:
 		e.Data = nil
 	}
-	var room int
-	for i := range c {
-		room |= len(c[i].data) - c[i].at
-	}
-	if room < 0 {
+	if d.overrun {
 		return nil, errMalformed
 	}
 	return t.topic, nil

@@ -122,7 +122,7 @@ func (e *encoder) addTopic(name string, mark *uint64) *trend {
 		}
 		index = *mark & (1<<markShift - 1)
 	}
-	e.columns[topicColumn] = appendUvarint(e.columns[topicColumn], index)
+	e.columns[topicColumn] = appendSmall(e.columns[topicColumn], index)
 	return &e.trends[index]
 }
 

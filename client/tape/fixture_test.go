@@ -32,7 +32,9 @@ func eachGenerated(t testing.TB, symbols, count int, visit func(*message.Message
 	must(t, err)
 	m := message.Message{Feed: "F", Source: 7, Codec: message.Market}
 	for tick, err := r.Next(); err != io.EOF; tick, err = r.Next() {
-		must(t, err)
+		if err != nil {
+			t.Fatal(err)
+		}
 		m.Topic, m.Kind, m.Time, m.Data, m.Seq = tick.Topic, tick.Kind, tick.Time, tick.Data, m.Seq+1
 		visit(&m)
 	}

@@ -69,7 +69,7 @@ func (e *encoder) pack(s *shape, t *trend, body []byte) {
 		prices, previous = appendScaled(prices, &t.priceUnit, price-previous), price
 		sizes = appendScaled(sizes, &t.sizeUnit, swapUnknown(int64(le.Uint64(body[8:]))))
 		if body = body[16:]; s.head&formMask == wideForm {
-			counts, body = appendUvarint(counts, le.Uint64(body)^uint64(s.tail)<<32), body[8:]
+			counts, body = appendSmall(counts, le.Uint64(body)^uint64(s.tail)<<32), body[8:]
 		}
 	}
 	e.columns[priceColumn], e.columns[sizeColumn], e.columns[countColumn] = prices, sizes, counts
@@ -77,13 +77,10 @@ func (e *encoder) pack(s *shape, t *trend, body []byte) {
 
 // first returns where the price of level i is remembered, if it is its side's first.
 func (t *trend) first(i, bids uint32) *int64 {
-	switch i {
-	case bids:
-		return &t.prices[1]
-	case 0:
-		return &t.prices[0]
+	if i != 0 && i != bids {
+		return nil
 	}
-	return nil
+	return &t.prices[flag(i == bids, 1)&1]
 }
 
 func (d *decoder) unpack(s *shape, t *trend) []byte {
@@ -106,7 +103,7 @@ func (d *decoder) unpack(s *shape, t *trend) []byte {
 		}
 		body = le.AppendUint64(le.AppendUint64(body, uint64(price)), uint64(swapUnknown(sizes.scaled(&t.sizeUnit))))
 		if s.head&formMask == wideForm {
-			body = le.AppendUint64(body, counts.uvarint()^uint64(s.tail)<<32)
+			body = le.AppendUint64(body, counts.small()^uint64(s.tail)<<32)
 		}
 	}
 	d.body = body

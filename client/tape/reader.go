@@ -143,8 +143,9 @@ func (r *Reader) next() (*Entry, error) {
 		r.source, r.codec = e.Source, e.Codec
 	}
 	r.clock = max(r.clock, e.Clock)
-	e.Clock = r.clock
-	r.topics.pass(t, &e.Message)
+	if e.Clock = r.clock; e.Kind-message.Delta > message.Event-message.Delta || r.topics.partial {
+		r.topics.pass(t, &e.Message)
+	}
 	return e, nil
 }
 

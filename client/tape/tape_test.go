@@ -2,6 +2,7 @@ package tape
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io/fs"
 	"math"
@@ -284,5 +285,21 @@ func TestALaterFormatIsRefusedByName(t *testing.T) {
 	le.PutUint32(data[12:], checksum(data[:12]))
 	if _, err := NewReader(bytes.NewReader(data), "x"); !errors.Is(err, ErrFormat) || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestVarintsAreTheStandardOnes(t *testing.T) {
+	var got, want []byte
+	for shift := range 65 {
+		for _, n := range []uint64{1<<shift - 1, 1 << shift, 0xa5c3_9617_5ae1_8d2b >> shift} {
+			c := cursor{data: binary.AppendUvarint(nil, n), overrun: new(bool)}
+			if c.data = append(c.data, "\xff\xff\xff\xff\xff\xff\xff\xff"...); c.uvarint() != n || c.at != len(c.data)-8 {
+				t.Errorf("%#x is misread", n)
+			}
+			got, want = appendUvarint(got, n), binary.AppendUvarint(want, n)
+		}
+	}
+	if !bytes.Equal(got, want) {
+		t.Errorf("got %x, want %x", got, want)
 	}
 }

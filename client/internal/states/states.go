@@ -14,10 +14,9 @@ import (
 
 // Table is the state of one feed. The zero Table is empty.
 type Table struct {
-	byName map[string]*Topic
 	topics []*Topic // in the order of their first messages
+	index  index
 
-	market market.Folder
 	json   mergepatch.Folder
 	bodies [][]byte
 	folded []byte
@@ -28,7 +27,8 @@ type Topic struct {
 	// Mark is the caller's, to save it a second look-up by name.
 	Mark   uint64
 	name   string
-	states []state // the latest to have had an image is last
+	states []state  // the latest to have had an image is last
+	one    [1]state // where states starts out, to save a cache miss
 }
 
 type state struct {
@@ -37,34 +37,23 @@ type state struct {
 	status message.Status
 	reason message.Reason
 	imaged bool
+	inBook bool   // book is the image, and image is out of date
 	seq    uint64 // of the image
 	time   int64
+	book   market.Book
 	image  []byte
 	deltas []byte // each a seq, a time, a size and a body
 }
 
 const (
 	deltaHeaderBytes = 20
-	// Deltas are folded once they outgrow their image and foldBytes. Raw ones,
+	// JSON deltas are folded once they outgrow their image and foldBytes. Raw ones,
 	// which do not fold, cost the topic its image at keepBytes.
 	foldBytes = 2 << 10
 	keepBytes = 1 << 20
 )
 
 var le = binary.LittleEndian
-
-// Topic finds or adds a topic. The result is good until the next call of All.
-func (t *Table) Topic(name string) *Topic {
-	topic := t.byName[name]
-	if topic == nil {
-		if t.byName == nil {
-			t.byName = map[string]*Topic{}
-		}
-		topic = &Topic{name: name}
-		t.byName[name], t.topics = topic, append(t.topics, topic)
-	}
-	return topic
-}
 
 // Over reports whether a status is the last that its source gives for a topic,
 // unless the source starts the topic afresh.
@@ -88,10 +77,15 @@ func (t *Table) Take(topic *Topic, m *message.Message) {
 	s.status, s.reason = m.Status, m.Reason
 	switch {
 	case m.Kind == message.Image:
-		s.codec, s.imaged, s.seq, s.time = m.Codec, true, m.Seq, m.Time
+		s.codec, s.imaged, s.inBook, s.seq, s.time = m.Codec, true, false, m.Seq, m.Time
 		s.image, s.deltas = append(s.image[:0], m.Data...), s.deltas[:0]
 	case m.Status == message.NoImage || m.Kind == message.Delta && !s.imaged:
 		s.dropImage()
+	case m.Kind == message.Delta && s.codec == message.Market:
+		if !s.inBook && s.book.ApplyImage(s.image) != nil || s.book.ApplyDelta(m.Data) != nil {
+			s.dropImage()
+		}
+		s.inBook, s.seq, s.time = s.imaged, m.Seq, m.Time
 	case m.Kind == message.Delta:
 		t.addDelta(s, m)
 	case m.Status == message.Pending:
@@ -123,7 +117,7 @@ func (t *Topic) find(m *message.Message) int {
 }
 
 func (s *state) dropImage() {
-	s.imaged, s.image, s.deltas = false, nil, nil
+	s.imaged, s.inBook, s.image, s.deltas = false, false, nil, nil
 	if s.status == message.Live {
 		s.status = message.NoImage
 	}
@@ -144,7 +138,7 @@ func cutDelta(deltas []byte) (seq uint64, at int64, body, rest []byte) {
 
 // fold leaves no deltas, or reports that the codec does not fold.
 func (t *Table) fold(s *state) bool {
-	if s.codec != message.Market && s.codec != message.JSON {
+	if s.codec != message.JSON {
 		return false
 	}
 	t.bodies = t.bodies[:0]
@@ -154,11 +148,7 @@ func (t *Table) fold(s *state) bool {
 		t.bodies = append(t.bodies, body)
 	}
 	var err error
-	if s.codec == message.Market {
-		t.folded, err = t.market.Fold(t.folded[:0], s.image, t.bodies)
-	} else {
-		t.folded, err = t.json.Fold(t.folded[:0], s.image, t.bodies)
-	}
+	t.folded, err = t.json.Fold(t.folded[:0], s.image, t.bodies)
 	if s.image, s.deltas = append(s.image[:0], t.folded...), s.deltas[:0]; err != nil {
 		s.dropImage()
 	}
@@ -170,12 +160,8 @@ func (t *Table) fold(s *state) bool {
 // next are yielded. It forgets the topics that have no state.
 func (t *Table) All() iter.Seq[[]message.Message] {
 	return func(yield func([]message.Message) bool) {
-		t.topics = slices.DeleteFunc(t.topics, func(topic *Topic) bool {
-			if len(topic.states) == 0 {
-				delete(t.byName, topic.name)
-			}
-			return len(topic.states) == 0
-		})
+		t.topics = slices.DeleteFunc(t.topics, func(topic *Topic) bool { return len(topic.states) == 0 })
+		t.index.rebuild(t.topics)
 		var group []message.Message
 		for _, topic := range t.topics {
 			for i := range topic.states {
@@ -195,6 +181,10 @@ func (t *Table) appendState(dst []message.Message, topic string, s *state) []mes
 	if s.imaged {
 		m := status
 		m.Kind, m.Snapshot, m.Seq, m.Time, m.Data = message.Image, true, s.seq, s.time, s.image
+		if s.inBook {
+			t.folded = s.book.AppendImage(t.folded[:0])
+			m.Data = t.folded
+		}
 		dst = append(dst, m)
 		m.Kind = message.Delta
 		for rest := s.deltas; len(rest) > 0; {
