@@ -139,6 +139,7 @@ func (r *Replay) start(ctx context.Context) (*Replay, error) {
 	r.symbols = symbols{wanted: wanted, byName: map[string]*symbol{}}
 	r.pacer.speed, r.pacer.maxIdle = o.Speed, o.MaxIdle
 	r.describe()
+	r.report()
 	return r, nil
 }
 

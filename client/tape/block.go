@@ -73,7 +73,7 @@ func preamble() []byte {
 // Is reports whether a file that starts with head is a tape, even one that is
 // cut or damaged there. It looks at up to 20 bytes.
 func Is(head []byte) bool {
-	n := min(len(head), len(magic))
+	n := min(len(head), len("\x89TAPE")) // the rest is what a copy as text changes
 	return n > 0 && string(head[:n]) == magic[:n] ||
 		len(head) > preambleBytes && bytes.HasPrefix(head[preambleBytes:], []byte(marker))
 }

@@ -133,6 +133,16 @@ func TestATapeInsideATapeIsNotTakenForIt(t *testing.T) {
 	reportedAt(t, damage, int64(len(inner)))
 }
 
+func TestACopyAsTextIsNamed(t *testing.T) {
+	_, data, _ := sample(t)
+	for from, to := range map[string]string{"\r\n": "\n", "\n": "\r\n"} {
+		got, damage := readBytes(t, bytes.ReplaceAll(data, []byte(from), []byte(to)), true)
+		if reportedAt(t, damage, 5); len(got) > 0 || !strings.Contains(damage[0].Error(), "text mode") {
+			t.Errorf("got %q and %v", outline(got), damage)
+		}
+	}
+}
+
 // drain reads to the end, which must come, and checks what a handler relies on.
 func drain(t *testing.T, data []byte, from int64) {
 	path := filepath.Join(t.TempDir(), "x")

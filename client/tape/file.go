@@ -152,6 +152,9 @@ func (f *file) checkPreamble() error {
 		return err
 	case len(head) < preambleBytes:
 		return errNotYet
+	case string(head[:5]) == magic[:5] && (string(head[5:7]) == "\n\x1a" || string(head[5:8]) == "\r\r\n"):
+		f.ended = true
+		return f.damage(5, "the tape's line endings have been changed, as by a copy in text mode; copy it again as binary")
 	case !checked(head[:preambleBytes]) || string(head[:len(magic)]) != magic:
 		f.offset = preambleBytes
 		return f.damage(0, "the file's first %d bytes fail their checksum", preambleBytes)

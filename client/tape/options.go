@@ -19,7 +19,8 @@ type Options struct {
 	// to add about an eighth to the tape at most.
 	ImageEvery time.Duration
 	// RollSize and RollEvery make the tape a folder. A new file starts once one has
-	// this many bytes, or as the tape's clock passes a multiple of this time in Zone.
+	// this many bytes, or as the tape's clock passes a multiple of this time in Zone; or,
+	// unless FlushEvery is negative, after twice this time on the wall clock.
 	RollSize  int64
 	RollEvery time.Duration
 	// KeepFiles, KeepSize and KeepFor delete a rolling tape's oldest files: beyond

@@ -252,7 +252,11 @@ func (r *Reader) Recording() bool { return r.recording }
 
 // Progress returns the bytes passed, and the tape's size, which is 0 for a stream.
 func (r *Reader) Progress() (bytes, total int64) {
-	if bytes = r.passed + r.file.offset; r.total > 0 {
+	bytes = r.passed + r.file.offset
+	if left := int64(r.decoder.left); left > 0 {
+		bytes -= int64(r.block.stored) * left / int64(r.block.count)
+	}
+	if r.total > 0 {
 		total = max(bytes, r.total)
 	}
 	return bytes, total

@@ -2,7 +2,6 @@ package tape
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -34,9 +33,10 @@ type store struct {
 type output struct {
 	file    *os.File
 	size    int64
-	opening int64  // the size before the first message, or 0 until then
+	opening int64  // the size with the opening images, or 0 until they are whole
 	index   []byte // a clock and an offset for each run of images
 	dirty   bool
+	began   time.Time
 }
 
 type finishedFile struct {
@@ -102,7 +102,7 @@ func (s *store) begin(ordinal uint64, clock int64) (output, error) {
 		return output{}, err
 	}
 	lock(file)
-	out := output{file: file}
+	out := output{file: file, began: time.Now()}
 	if err = s.append(&out, preamble()); err == nil {
 		err = s.write(&out, header{kind: aboutBlock, ordinal: ordinal, clock: clock}, s.about)
 	}
@@ -267,8 +267,4 @@ func (s *store) remove() (err error) {
 		err, s.madeHere = os.Remove(s.path), false
 	}
 	return err
-}
-
-func explainWrite(err error, messages uint64) error {
-	return fmt.Errorf("the tape ends after %d messages, since no more can be written: %w", messages, err)
 }

@@ -193,6 +193,15 @@ func TestFilesRollOnTheZonesClockAndEachStandsAlone(t *testing.T) {
 	}
 }
 
+func TestAStoppedClockDoesNotStopRolling(t *testing.T) {
+	w, _ := create(t, Options{RollEvery: time.Millisecond, FlushEvery: time.Millisecond})
+	for start := time.Now(); w.Stats().Files < 3; time.Sleep(time.Millisecond) {
+		if must(t, w.Write(&message.Message{Kind: message.Event, Topic: "a", Time: 1})); time.Since(start) > time.Minute {
+			t.Fatal("the tape does not roll")
+		}
+	}
+}
+
 func TestRetentionDeletesOnlyTheOldestFiles(t *testing.T) {
 	all := generated(t, 4, 5000)
 	for _, o := range []Options{{KeepFiles: 3}, {KeepSize: 9000}, {KeepFor: time.Nanosecond}, {KeepFor: time.Hour}} {

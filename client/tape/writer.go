@@ -2,6 +2,7 @@ package tape
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
 	"math"
 	"sync"
@@ -16,12 +17,14 @@ type Writer struct {
 	options    Options
 	stop, done chan struct{} // to and from the goroutine that flushes
 
-	mu       sync.Mutex
-	store    *store
-	encoder  encoder
-	states   states.Table
-	messages uint64
-	err      error // it is final
+	mu         sync.Mutex
+	store      *store
+	encoder    encoder
+	states     states.Table
+	messages   uint64 // of all kinds, in closed blocks
+	bodies     int64  // the images, deltas and events among them
+	openBodies int64
+	err        error // it is final
 
 	blockBytes  int
 	rollAt      int64 // clocks
@@ -34,6 +37,7 @@ type Writer struct {
 
 // Stats count what a Writer has written, deleted files included.
 type Stats struct {
+	// Messages counts images, deltas and events.
 	Messages, Bytes int64
 	Files           int
 }
@@ -104,6 +108,7 @@ func (w *Writer) WriteAt(m *message.Message, clock int64) error {
 		w.states.Take(topic, m)
 	}
 	e.add(m, mark, clock)
+	w.openBodies += int64(flag(m.Kind.HasData(), 1))
 	// Small messages are measured in batches.
 	if (e.count%8 == 0 || len(m.Data) > 256) && e.size() >= w.blockBytes {
 		w.seal()
@@ -153,7 +158,7 @@ func (w *Writer) seal() {
 	if count := w.encoder.count; count > 0 {
 		w.sinceBytes, w.sinceBlocks, w.sealed = w.sinceBytes+w.encoder.size(), w.sinceBlocks+1, true
 		if w.writeBlock(messagesBlock, 0); w.err == nil {
-			w.messages += uint64(count)
+			w.messages, w.bodies, w.openBodies = w.messages+uint64(count), w.bodies+w.openBodies, 0
 		}
 	}
 }
@@ -190,7 +195,7 @@ func (w *Writer) fail(err error) {
 		return
 	}
 	_ = w.store.end(w.messages, w.encoder.start, 0) // if even this has no room, the tape reads as cut
-	if w.err = explainWrite(err, w.messages); w.options.OnError != nil {
+	if w.err = fmt.Errorf("the tape ends after %d messages, since no more can be written: %w", w.bodies, err); w.options.OnError != nil {
 		w.options.OnError(w.err)
 	}
 }
@@ -221,6 +226,10 @@ func (w *Writer) flushOnTime(every time.Duration) {
 		if w.seal(); w.err == nil {
 			w.fail(w.store.upkeep())
 		}
+		// One wild time stops the clock, and must not stop rolling and retention too.
+		if roll := w.options.RollEvery; roll > 0 && time.Since(w.store.began)/2 > roll {
+			w.rollAt = NoClock
+		}
 		w.mu.Unlock()
 	}
 }
@@ -229,7 +238,7 @@ func (w *Writer) flushOnTime(every time.Duration) {
 func (w *Writer) Stats() Stats {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return Stats{Messages: int64(w.messages), Bytes: w.store.written, Files: w.store.number}
+	return Stats{Messages: w.bodies, Bytes: w.store.written, Files: w.store.number}
 }
 
 // Close ends the tape, and returns once it is on the disk.

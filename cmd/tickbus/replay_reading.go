@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"sync"
@@ -32,8 +31,11 @@ const filesHelp = `A file is a tape, or a tick file such as ITCH, LOBSTER, DBN o
 from the content. The file - is standard input. A time T is RFC 3339, or
 HH:MM[:SS[.f]] in the file's zone.`
 
-// redrawEvery is also the wait before a bar first shows, so a quick run has none.
-const redrawEvery = 200 * time.Millisecond
+const (
+	// redrawEvery is also the wait before a bar first shows, so a quick run has none.
+	redrawEvery = 200 * time.Millisecond
+	barSteps    = 1000
+)
 
 func (r *reading) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
@@ -94,7 +96,11 @@ func (r *reading) showProgress(files *replay.Replay) {
 	if r.noProgress || !isTerminal(os.Stderr) || !inForeground() {
 		return
 	}
-	r.bar = progressbar.NewOptions(1000, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(24),
+	steps := barSteps
+	if files.Progress().BytesTotal == 0 {
+		steps = -1 // a spinner
+	}
+	r.bar = progressbar.NewOptions(steps, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(24), progressbar.OptionSetSpinnerChangeInterval(0),
 		progressbar.OptionSetPredictTime(!r.Loop), progressbar.OptionShowDescriptionAtLineEnd())
 	go func() {
 		for time.Sleep(redrawEvery); r.redraw(files.Progress()); {
@@ -110,8 +116,9 @@ func (r *reading) redraw(stats replay.Stats) (more bool) {
 		return false
 	}
 	r.bar.Describe(plural(stats.Messages, "message"))
-	// A full bar would draw no more, and a pipe has no total.
-	_ = r.bar.Set(min(999, int(1000*stats.BytesRead/max(stats.BytesTotal, 1))*int(min(stats.BytesTotal, 1))))
+	if stats.BytesTotal > 0 {
+		_ = r.bar.Set(min(barSteps-1, int(barSteps*stats.BytesRead/stats.BytesTotal))) // a full bar would draw no more
+	}
 	return true
 }
 
@@ -123,7 +130,7 @@ func (r *reading) finish(stats replay.Stats) {
 		_, r.bar = r.bar.Clear(), nil
 	}
 	if stats.BadRows > 0 {
-		r.log.Warn(fmt.Sprintf("skipped %s", plural(stats.BadRows, "bad row")))
+		r.log.Warn("skipped " + plural(stats.BadRows, "bad row"))
 	}
 }
 
