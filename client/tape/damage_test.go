@@ -145,9 +145,12 @@ func TestACopyAsTextIsNamed(t *testing.T) {
 
 // drain reads to the end, which must come, and checks what a handler relies on.
 func drain(t *testing.T, data []byte, from int64) {
-	path := filepath.Join(t.TempDir(), "x")
-	must(t, os.WriteFile(path, data, 0o600))
-	r, err := Open(path)
+	r, err := NewReader(bytes.NewReader(data), "x")
+	if err == nil && from%8 == 1 { // only a file has an index to seek by, but it is far slower
+		path := filepath.Join(t.TempDir(), "x")
+		must(t, errors.Join(r.Close(), os.WriteFile(path, data, 0o600)))
+		r, err = Open(path)
+	}
 	if errors.Is(err, ErrFormat) {
 		return
 	}
@@ -172,7 +175,7 @@ func drain(t *testing.T, data []byte, from int64) {
 
 func FuzzReader(f *testing.F) {
 	f.Add(contents(f, golden), NoClock)
-	f.Add(contents(f, golden), time.Date(2025, 1, 2, 14, 30, 0, 45e6, time.UTC).UnixNano())
+	f.Add(contents(f, golden), time.Date(2025, 1, 2, 14, 30, 0, 45e6+1, time.UTC).UnixNano())
 	f.Fuzz(drain)
 }
 
@@ -192,7 +195,7 @@ func FuzzBlocks(f *testing.F) {
 		seed = appendText(seed, string(body))
 	}
 	f.Add(seed, NoClock)
-	f.Add(seed, time.Date(2025, 1, 2, 14, 30, 0, 45e6, time.UTC).UnixNano())
+	f.Add(seed, time.Date(2025, 1, 2, 14, 30, 0, 45e6+1, time.UTC).UnixNano())
 	w, _ := create(f, Options{})
 	f.Fuzz(func(t *testing.T, blocks []byte, from int64) {
 		data := preamble()

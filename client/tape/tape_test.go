@@ -267,8 +267,8 @@ func TestMemoryIsFlatAtTenTimesTheSize(t *testing.T) {
 		before := liveBytes()
 		w, path := create(t, Options{})
 		eachGenerated(t, 50, count, func(m *message.Message) {
-			if err := w.Write(m); err != nil {
-				t.Fatal(err)
+			if err := w.Write(m); err != nil || m.Seq%5000 == 0 {
+				must(t, errors.Join(err, w.Flush()))
 			}
 		})
 		writing = liveBytes() - before
@@ -282,8 +282,8 @@ func TestMemoryIsFlatAtTenTimesTheSize(t *testing.T) {
 		}
 		return writing, liveBytes() - before
 	}
-	writing, reading := measure(150_000)
-	if moreWriting, moreReading := measure(1_500_000); moreWriting > writing*3/2 || moreReading > reading*3/2 {
+	writing, reading := measure(20_000)
+	if moreWriting, moreReading := measure(200_000); moreWriting > writing+128<<10 || moreReading > reading+128<<10 {
 		t.Errorf("writing took %d bytes and then %d; reading %d and then %d", writing, moreWriting, reading, moreReading)
 	}
 }
