@@ -1,6 +1,6 @@
 # Go fetches the modules by itself, so each target works on a fresh checkout.
 
-.PHONY: build demo test race soak verify fuzz lint bench bench-deps clean
+.PHONY: build demo test race soak verify fuzz lint portable bench bench-deps clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/tickbus ./cmd/tickbus
@@ -51,6 +51,14 @@ lint:
 	GOARCH=arm64 go vet ./...
 	$(GOLANGCI_LINT) run ./...
 	cd bench/peers && go vet ./... && $(GOLANGCI_LINT) run ./...
+
+# The client and its commands, for macOS and Windows. Their tests need a distributor, and so Linux.
+portable:
+	@set -e; for os in darwin windows; do for arch in amd64 arm64; do \
+		echo "$$os/$$arch"; export GOOS=$$os GOARCH=$$arch CGO_ENABLED=0; \
+		go build -o bin/$$os-$$arch/ ./cmd/tickbus; \
+		$(GOLANGCI_LINT) run --tests=false --enable-only govet ./client/... ./cmd/tickbus ./shm ./internal/wire; \
+	done; done
 
 # For example: make bench BENCH_FLAGS='-duration 5s -only round-trip -file DAY.itch'
 bench:

@@ -77,14 +77,8 @@ func (m *Memory) mapFile(size, protection int) (err error) {
 	return nil
 }
 
-// Allocate puts pages behind a range, so that a lack of memory is an error now
-// and not a signal later. A reader of OneWriter memory may call it too.
-func (m *Memory) Allocate(offset, size int) error {
-	err := retry(func() error { return unix.Fallocate(int(m.File.Fd()), 0, int64(offset), int64(size)) })
-	if err != nil {
-		return fmt.Errorf("allocating %d bytes of shared memory: %w", size, err)
-	}
-	return nil
+func (m *Memory) allocateShared(offset, size int) error {
+	return retry(func() error { return unix.Fallocate(int(m.File.Fd()), 0, int64(offset), int64(size)) })
 }
 
 // Prefault enters an allocated, page-aligned range in this process's page

@@ -59,13 +59,6 @@ func Dup(files ...*os.File) ([]*os.File, error) {
 	return copies, nil
 }
 
-// CloseAll closes descriptors that hold no unwritten data.
-func CloseAll(files []*os.File) {
-	for _, f := range files {
-		_ = f.Close()
-	}
-}
-
 // Process is who made a connection, as the kernel says.
 type Process struct {
 	PID      int // 0 if it is in a PID namespace that this one cannot see

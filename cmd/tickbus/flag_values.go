@@ -85,7 +85,9 @@ func (c *cpuValue) String() string {
 
 func (c *cpuValue) Set(text string) error {
 	cpu, err := strconv.Atoi(text)
-	if allowed := shm.CPUs(); err != nil || !slices.Contains(allowed, cpu) {
+	if allowed := shm.CPUs(); len(allowed) == 0 {
+		return errors.New("pinning to a CPU needs Linux")
+	} else if err != nil || !slices.Contains(allowed, cpu) {
 		return fmt.Errorf("use one of this process's CPUs, %v", allowed)
 	}
 	*c = cpuValue{cpu, true}

@@ -3,14 +3,10 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"sync"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // output is standard output. A goroutine writes all that has gathered since its
@@ -123,12 +119,7 @@ func (o *output) endWithReader() {
 		return
 	}
 	go func() {
-		fds := []unix.PollFd{{Fd: int32(syscall.Stdout)}}
-		_, err := unix.Poll(fds, -1)
-		for err == unix.EINTR {
-			_, err = unix.Poll(fds, -1)
-		}
-		if fds[0].Revents&unix.POLLERR != 0 {
+		if awaitReaderGone() {
 			o.end()
 		}
 	}()
@@ -150,7 +141,7 @@ func (o *output) close() error {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if errors.Is(o.err, syscall.EPIPE) {
+	if readerGone(o.err) {
 		return nil
 	}
 	return o.err

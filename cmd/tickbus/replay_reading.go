@@ -10,7 +10,6 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/tickbus/tickbus/client/replay"
@@ -132,10 +131,4 @@ func (r *reading) finish(stats replay.Stats) {
 	if stats.BadRows > 0 {
 		r.log.Warn("skipped " + plural(stats.BadRows, "bad row"))
 	}
-}
-
-// inForeground is false for a job started with &, whose bar would draw over the prompt.
-func inForeground() bool {
-	group, err := unix.IoctlGetInt(int(os.Stderr.Fd()), unix.TIOCGPGRP)
-	return err != nil || int32(group) == int32(unix.Getpgrp())
 }

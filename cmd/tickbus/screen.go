@@ -20,13 +20,13 @@ type screen struct {
 }
 
 func newScreen(out *output) *screen {
-	terminal := term.IsTerminal(syscall.Stdout) && os.Getenv("TERM") != "dumb"
+	terminal := takesEscapes() && os.Getenv("TERM") != "dumb"
 	return &screen{palette: palette(terminal && os.Getenv("NO_COLOR") == ""), out: out, terminal: terminal}
 }
 
 // height returns the most lines that a frame can have, or 0 for any number.
 func (s *screen) height() int {
-	if _, rows, err := term.GetSize(syscall.Stdout); s.terminal && err == nil && rows > 1 {
+	if _, rows, err := term.GetSize(int(syscall.Stdout)); s.terminal && err == nil && rows > 1 {
 		return rows - 1 // the cursor rests on the last
 	}
 	return 0

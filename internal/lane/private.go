@@ -2,6 +2,7 @@ package lane
 
 import (
 	"context"
+	"errors"
 	"runtime"
 
 	"github.com/tickbus/tickbus/ringbuf"
@@ -16,6 +17,10 @@ func CreatePrivate(layout ringbuf.Layout, folder ringbuf.Folder, wait context.Co
 	var err error
 	if w.memory, err = shm.Private(layout.LaneSize()); err == nil {
 		w.readers, err = shm.Private(layout.ReaderTableSize())
+	}
+	if err == nil {
+		spare, size := layout.Spares(0)
+		err = errors.Join(w.readers.Allocate(0, layout.ReaderTableSize()), w.memory.Allocate(0, spare+size))
 	}
 	if err == nil {
 		w.Writer, err = ringbuf.NewWriter(layout, w.memory.Bytes, w.readers.Bytes, host{w}, folder)

@@ -150,9 +150,6 @@ func (h host) Wake(word *uint32) {
 }
 
 func (h host) Allocate(offset, size int) error {
-	if h.w.room != nil {
-		return nil
-	}
 	if err := h.w.memory.Allocate(offset, size); err != nil {
 		return err
 	}
