@@ -73,7 +73,7 @@ func (u *uplink) connect(ctx context.Context, start lane.Start) (l *leg, err err
 			return wire.Frame{}, err
 		}
 		l = &leg{uplink: u, id: id, sender: sender, pump: pump, follower: follower, about: relay.Describe(follower, p.codec, start != lane.AtFirst), end: func() {}}
-		b.legs[id], l.about.MaxReaders = l, uint64(p.limits.MaxReaders)
+		b.legs[id], u.current, l.about.MaxReaders = l, l, uint64(p.limits.MaxReaders)
 		return wire.Frame{Body: &wire.Relay{Stream: id, Feed: p.feed, Lane: l.about, Arrived: u.arrived}}, nil
 	}})
 	if err != nil && l != nil {
@@ -123,7 +123,7 @@ func (l *leg) carry(life context.Context) (whole bool, failure error) {
 	defer context.AfterFunc(ctx, l.sender.Close)()
 	b := l.pub.bus
 	b.mu.Lock()
-	if l.end, l.current, l.failure = end, l, nil; b.legs[l.id] != l {
+	if l.end, l.failure = end, nil; b.legs[l.id] != l {
 		end()
 	}
 	first, last := l.arrived+1, l.about.Seq

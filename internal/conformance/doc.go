@@ -1,0 +1,2 @@
+// Package conformance has only tests: one suite that every transport passes unchanged.
+package conformance
