@@ -24,7 +24,7 @@ type Session struct {
 	interrupt atomic.Uint32
 	state     atomic.Uint32
 	doorbell  uint32         // a futex word, rung with interrupt
-	chime     lane.Chime     // in place of the doorbell, if it maps no lanes itself
+	chime     *lane.Chime    // in place of the doorbell, if it maps no lanes itself
 	remote    *remoteSession // set if its bus is streamed
 	bus       *Bus
 	sessionConfig

@@ -76,11 +76,12 @@ const (
 
 // idler is the state of Run's waiting.
 type idler struct {
-	wait  Wait
-	looks int // that found nothing, in a row
-	since time.Duration
-	words shm.WaitSet
-	timer *time.Timer
+	wait    Wait
+	looks   int // that found nothing, in a row
+	since   time.Duration
+	words   shm.WaitSet
+	timer   *time.Timer
+	standIn func() bool
 
 	pause       time.Duration // 0 outside a flood
 	messages    int           // since windowStart
@@ -145,14 +146,21 @@ func (i *idler) spunEnough(looks int) bool {
 
 func (s *Session) rest() {
 	switch i := &s.idle; {
-	case i.wait == Adaptive && s.remote != nil:
-		s.sleep() // a spinner would keep the connection's goroutine waiting
-	case i.wait == Sleep, i.wait == Adaptive && i.spunEnough(1+i.spins(len(s.reading))):
+	case i.wait == Sleep, i.wait == Adaptive && i.spunEnough(s.looksPerRound()):
 		s.sleep()
 	case i.wait == Yield:
 		runtime.Gosched()
 		shm.Yield()
+	case s.remote != nil:
+		shm.Yield() // the connection's thread may need this CPU
 	}
+}
+
+func (s *Session) looksPerRound() int {
+	if s.remote != nil {
+		return looksPerClock
+	}
+	return 1 + s.idle.spins(len(s.reading))
 }
 
 func (s *Session) sleep() {
@@ -182,20 +190,38 @@ func (s *Session) sleep() {
 }
 
 func (s *Session) sleepOnChime() {
-	fenced, timeout := true, lane.LongestChimeSleep
-	for _, src := range s.reading {
-		fenced, timeout = src.ArmChime(s.chime) && fenced, min(timeout, src.UntilDue())
-	}
+	fenced, timeout := s.armChime()
 	if len(s.reading) == 0 {
 		if !s.ready() {
-			<-s.chime
+			<-s.chime.C
 		}
 		return
 	}
 	if s.idle.timer == nil {
-		s.idle.timer = time.NewTimer(timeout)
+		if s.idle.timer = time.NewTimer(timeout); s.hook != nil && s.hook.StandIn != nil {
+			s.idle.standIn = s.standIn
+		}
 	}
-	s.chime.Sleep(s.idle.timer, fenced, timeout, s.ready)
+	s.chime.Sleep(s.idle.timer, fenced, timeout, s.ready, s.idle.standIn)
+}
+
+func (s *Session) armChime() (fenced bool, timeout time.Duration) {
+	fenced, timeout = true, lane.LongestChimeSleep
+	for _, src := range s.reading {
+		fenced, timeout = src.ArmChime(s.chime) && fenced, min(timeout, src.UntilDue())
+	}
+	return fenced, timeout
+}
+
+// standIn makes one round for a seated session; see lane.Chime.Doze.
+func (s *Session) standIn() bool {
+	s.hook.Reading = true
+	s.read(0)
+	if s.hook.Reading = false; !s.hook.StandIn() {
+		return false
+	}
+	fenced, timeout := s.armChime()
+	return fenced && timeout == lane.LongestChimeSleep && !s.ready()
 }
 
 func (s *Session) ready() bool {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/tickbus/tickbus/distributor/internal/access"
@@ -91,8 +92,9 @@ type peeked struct {
 	rest io.Reader
 }
 
-func (p *peeked) Read(buf []byte) (int, error) { return p.rest.Read(buf) }
-func (p *peeked) CloseWrite() error            { return p.Conn.(*net.TCPConn).CloseWrite() }
+func (p *peeked) Read(buf []byte) (int, error)          { return p.rest.Read(buf) }
+func (p *peeked) SyscallConn() (syscall.RawConn, error) { return p.Conn.(*net.TCPConn).SyscallConn() }
+func (p *peeked) CloseWrite() error                     { return p.Conn.(*net.TCPConn).CloseWrite() }
 
 func (g *greeting) greet(conn *wire.Conn) error {
 	hello, err := g.readHello(conn)

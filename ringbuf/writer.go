@@ -166,8 +166,10 @@ func (w *Writer) Begin() { w.batching, w.plainEnd = true, 0 }
 
 // Flush ends a batch.
 func (w *Writer) Flush() {
-	w.batching = false
-	w.releaseBatch()
+	if w.batching = false; w.held != 0 {
+		w.release(w.held, w.heldWord)
+		w.held = 0
+	}
 	w.afterCommit()
 }
 
@@ -299,17 +301,14 @@ func (w *Writer) prepare(t *Topic, kind Kind, size, body int, grows bool) error 
 	return nil
 }
 
-// release stores a commit word, which pairs with the load in Reader.Peek, and
-// wakes sleepers.
+// release stores a commit word, which pairs with the load in Reader.Peek. The
+// caller must then wake any sleepers.
 func (w *Writer) release(at int, word uint64) {
 	w.m.release(offSeq, w.seq)
 	if w.fences > 0 {
 		w.releaseFenced(at, word)
 	} else {
 		w.segment.release(at, word)
-	}
-	if w.bell.armed() {
-		w.wake()
 	}
 }
 
@@ -335,7 +334,9 @@ func (w *Writer) wake() {
 func (w *Writer) releaseBatch() {
 	if w.held != 0 {
 		w.release(w.held, w.heldWord)
-		w.held, w.plainEnd = 0, 0
+		if w.held, w.plainEnd = 0, 0; w.bell.armed() {
+			w.wake()
+		}
 	}
 }
 

@@ -135,7 +135,7 @@ func (sh *share) relayWakeUps() {
 			words.Wait(time.Second)
 		}
 		life, readiness = atomic.LoadUint32(m.LifeWord()), uint32(m.Readiness())
-		sh.sleepers.wake()
+		sh.sleepers.nudge()
 	}
 }
 

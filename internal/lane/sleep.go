@@ -28,7 +28,7 @@ func (f *Follower) ArmForDeath(words *shm.WaitSet) {
 }
 
 // ArmChime is Arm for a follower that has a seat, or reads a private lane.
-func (f *Follower) ArmChime(c Chime) (fenced bool) {
+func (f *Follower) ArmChime(c *Chime) (fenced bool) {
 	first, armed := f.sleepers.add(c, f.DataBell())
 	if first && f.seat != nil && f.seat.armed != nil {
 		select {

@@ -23,7 +23,7 @@ type Writer struct {
 	unmap  sync.RWMutex // keeps Beat from a closed lane
 
 	sleepers *sleepers // readers in this process
-	room     Chime     // in place of the room bell, on a private lane
+	room     *Chime    // in place of the room bell, on a private lane
 
 	wait     context.Context // nil: never wait for room
 	probedAt time.Time
@@ -146,7 +146,7 @@ func (h host) Wake(word *uint32) {
 	if h.w.room == nil {
 		shm.Wake(word)
 	}
-	h.w.sleepers.wake()
+	h.w.sleepers.nudge()
 }
 
 func (h host) Allocate(offset, size int) error {
@@ -177,7 +177,7 @@ func (h host) AwaitRoom(slot int) error {
 		shm.Wait(bell.Word, armed, probeEvery)
 	default:
 		select {
-		case <-w.room:
+		case <-w.room.C:
 		case <-time.After(probeEvery):
 		}
 	}

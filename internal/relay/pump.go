@@ -21,13 +21,15 @@ type Pump struct {
 	// Interrupt is for lane.Following.
 	Interrupt atomic.Uint32
 
-	match    func(topic string) bool
-	out      *stream.Sender
-	encoder  stream.Encoder
-	chime    lane.Chime
-	lanes    []*carried // oldest first
-	barriers []barrier
-	retune   bool
+	match     func(topic string) bool
+	out       *stream.Sender
+	encoder   stream.Encoder
+	chime     *lane.Chime
+	lanes     []*carried // oldest first
+	barriers  []barrier
+	retune    bool
+	standIn   func() bool
+	restUntil time.Time
 
 	mu    sync.Mutex
 	tasks []func() error
@@ -40,9 +42,14 @@ type barrier struct {
 	pass func()
 }
 
+// longestSend keeps a send that was preempted from counting as a slow one.
+const longestSend = 20 * time.Microsecond
+
 // NewPump returns a pump of the topics that match. Call Retune when they change.
 func NewPump(out *stream.Sender, match func(topic string) bool) *Pump {
-	return &Pump{match: match, out: out, chime: lane.NewChime()}
+	p := &Pump{match: match, out: out, chime: lane.NewChime()}
+	p.standIn = p.sendNow
+	return p
 }
 
 // Do gives the loop a task, whose error ends Run. It never blocks, and reports
@@ -173,16 +180,39 @@ func (p *Pump) passBarriers() {
 }
 
 func (p *Pump) sleep(timer *time.Timer) {
-	fenced := true
+	p.chime.Sleep(timer, p.arm(), lane.LongestChimeSleep, p.ready, p.standIn)
+}
+
+func (p *Pump) arm() (fenced bool) {
+	fenced = true
 	for _, c := range p.lanes {
 		fenced = (!c.readable() || c.ArmChime(p.chime)) && fenced
 	}
-	p.chime.Sleep(timer, fenced, lane.LongestChimeSleep, func() bool {
-		if slices.ContainsFunc(p.lanes, func(c *carried) bool { return c.Ended() && !c.Doomed() }) {
-			p.Interrupt.Store(1)
+	return fenced
+}
+
+func (p *Pump) ready() bool {
+	if slices.ContainsFunc(p.lanes, func(c *carried) bool { return c.Ended() && !c.Doomed() }) {
+		p.Interrupt.Store(1)
+	}
+	return p.Interrupt.Load() != 0 || slices.ContainsFunc(p.lanes, func(c *carried) bool { return c.readable() && c.Ready() })
+}
+
+// sendNow is the pump's stand-in. It may run on a publisher's goroutine, so it
+// takes at most a third of that one's time, and leaves a burst to be batched.
+func (p *Pump) sendNow() bool {
+	began := time.Now()
+	if began.Before(p.restUntil) || p.Interrupt.Load() != 0 || len(p.barriers) > 0 {
+		return false
+	}
+	for _, c := range p.lanes {
+		if c.readable() {
+			c.Poll(0)
 		}
-		return p.Interrupt.Load() != 0 || slices.ContainsFunc(p.lanes, func(c *carried) bool { return c.readable() && c.Ready() })
-	})
+	}
+	sent := p.encoder.TryFlushTo(p.out)
+	p.restUntil = began.Add(3 * min(time.Since(began), longestSend))
+	return sent && p.arm() && !p.ready()
 }
 
 func (p *Pump) finish() {

@@ -30,11 +30,14 @@ type Subscribing struct {
 	Quiet   bool         // providers are not told
 }
 
-// Loop is for Session.Run, and is used on its goroutine.
+// Loop is for Session.Run, and is used by one goroutine at a time.
 type Loop struct {
 	// Between is called after each round of reading, with whether that found
 	// nothing. It may block, and an error ends Run.
 	Between func(idle bool) error
+	// StandIn, unless it is nil, is Between for a round that another goroutine
+	// makes while the session sleeps. It must not block, and reports whether it is done.
+	StandIn func() bool
 	// Over, unless it is nil, is told whether UntilEnd would end the session now.
 	Over func(bool)
 

@@ -72,6 +72,14 @@ func (e *Encoder) FlushTo(s *Sender) error {
 	return err
 }
 
+// TryFlushTo is FlushTo for a stand-in. It reports whether the batch has gone.
+func (e *Encoder) TryFlushTo(s *Sender) bool {
+	if len(e.batch) > 0 && s.tryWrite(e.batch) {
+		e.batch = e.batch[:0]
+	}
+	return len(e.batch) == 0
+}
+
 // Open starts a channel, whose messages follow seq. Hint is as for lane.Tracker, or nil.
 func (e *Encoder) Open(subscription uint64, source message.Source, codec message.Codec, seq uint64, hint *uint32) {
 	e.Close(subscription, source)

@@ -15,7 +15,7 @@ import (
 type Inbox struct {
 	id      uint64
 	limit   int
-	chime   lane.Chime
+	chime   *lane.Chime
 	waiting atomic.Int32 // items
 	partial []byte
 	lent    []byte // the buffer of the last batch
@@ -48,7 +48,7 @@ const (
 const MaxBatch = 300 << 20
 
 // NewInbox returns an inbox for batches of at most limit bytes, which rings chime.
-func NewInbox(id uint64, conn *wire.Conn, limit int, chime lane.Chime) *Inbox {
+func NewInbox(id uint64, conn *wire.Conn, limit int, chime *lane.Chime) *Inbox {
 	return &Inbox{id: id, conn: conn, limit: limit, chime: chime}
 }
 
@@ -70,6 +70,11 @@ func (in *Inbox) Put(chunk *wire.Chunk) error {
 	if err != nil {
 		return wire.Errorf(wire.Malformed, "a chunk does not decompress: %v", err)
 	}
+	if size < SmallBatch {
+		defer in.chime.Nudge()
+	} else {
+		defer in.chime.Ring()
+	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.received-in.read >= maxWindow {
@@ -83,7 +88,6 @@ func (in *Inbox) Put(chunk *wire.Chunk) error {
 func (in *Inbox) add(it item) {
 	in.items = append(in.items, it)
 	in.waiting.Add(1)
-	in.chime.Ring()
 }
 
 // Pause says that the connection has ended, and returns the position to resume from.
@@ -93,6 +97,7 @@ func (in *Inbox) Pause() (position uint64) {
 	if in.conn != nil {
 		in.conn = nil
 		in.add(item{event: Paused})
+		in.chime.Ring()
 	}
 	return in.received
 }
@@ -108,6 +113,7 @@ func (in *Inbox) Continue(conn *wire.Conn, how Event) {
 		}
 	}
 	in.add(item{event: how})
+	in.chime.Ring()
 	in.ack() // the last may have been lost
 }
 

@@ -30,8 +30,9 @@ const (
 	quickAck  = 250 * time.Millisecond
 	// growthBudget bounds how far all of a process's windows grow together.
 	growthBudget = 256 << 20
-	// compressFrom spares small chunks, which are what a quiet stream sends.
-	compressFrom = 512
+	// SmallBatch is the size below which a batch is a quiet stream's: it is sent
+	// for latency, and not compressed.
+	SmallBatch = 512
 )
 
 var grown atomic.Int64
@@ -75,7 +76,7 @@ func (s *Sender) Write(batch []byte) error {
 		}
 		size := min(len(batch), wire.MaxChunk)
 		chunk := wire.Chunk{Stream: s.id, More: size < len(batch), Data: batch[:size]}
-		if size >= compressFrom && conn.Compresses() {
+		if size >= SmallBatch && conn.Compresses() {
 			if s.compressed = s2.Encode(s.compressed[:cap(s.compressed)], chunk.Data); len(s.compressed) < size {
 				chunk.Compressed, chunk.Data = true, s.compressed
 			}
@@ -86,6 +87,20 @@ func (s *Sender) Write(batch []byte) error {
 		batch = batch[size:]
 	}
 	return nil
+}
+
+// tryWrite sends a small batch, if that needs no waiting.
+func (s *Sender) tryWrite(batch []byte) bool {
+	s.mu.Lock()
+	room := s.conn != nil && s.sent-s.acked < s.window
+	s.mu.Unlock()
+	if !room || len(batch) >= SmallBatch {
+		return false
+	}
+	if conn := s.keep(wire.Encode(wire.Frame{Body: &wire.Chunk{Stream: s.id, Data: batch}}), len(batch)); conn != nil {
+		conn.TryFlush()
+	}
+	return true
 }
 
 func (s *Sender) awaitRoom() *wire.Conn {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,7 @@ type Conn struct {
 	spare   []encoded
 	joined  []byte // scratch
 	failed  bool
+	raw     *rawWriter // nil if the socket has no such way
 	wrote   atomic.Uint64
 
 	mu       sync.Mutex
@@ -61,7 +63,7 @@ const (
 // NewConn takes socket over. If stall is not 0, it is how long the peer may take
 // over the rest of a frame that it has begun.
 func NewConn(socket net.Conn, stall time.Duration) *Conn {
-	c := &Conn{socket: socket, stall: stall, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	c := &Conn{socket: socket, stall: stall, raw: newRawWriter(socket), wake: make(chan struct{}, 1), done: make(chan struct{})}
 	go c.write()
 	return c
 }
@@ -107,7 +109,36 @@ func (c *Conn) Flush() {
 	c.drain()
 }
 
-// FlushLater is Flush for a caller that must not block.
+// TryFlush is Flush for a caller that must not block. It writes from the caller's
+// goroutine if there is one frame, and the kernel takes it at once.
+func (c *Conn) TryFlush() {
+	if c.raw == nil || !c.writing.TryLock() {
+		c.signal()
+		return
+	}
+	defer c.writing.Unlock()
+	c.mu.Lock()
+	if len(c.queue) != 1 || c.queue[0].posted || c.failed {
+		c.mu.Unlock()
+		c.signal()
+		return
+	}
+	frame := c.queue[0]
+	c.mu.Unlock()
+	n := c.raw.tryWrite(frame.bytes)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.queue[0].bytes = frame.bytes[n:]; n == len(frame.bytes) {
+		if c.queue = slices.Delete(c.queue, 0, 1); frame.number != 0 {
+			c.wrote.Store(frame.number)
+		}
+	}
+	if len(c.queue) > 0 {
+		c.signal()
+	}
+}
+
+// FlushLater leaves the writing to another goroutine.
 func (c *Conn) FlushLater() { c.signal() }
 
 // Compresses reports whether the two sides agreed to compress chunks.

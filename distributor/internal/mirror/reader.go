@@ -24,17 +24,19 @@ type Reader struct {
 	// Progress, unless it is nil, is called some time after each batch.
 	Progress func()
 
-	chime    lane.Chime
-	mirrors  map[uint64]*Mirror // by Lane.ID
-	decoder  stream.Decoder[*Mirror, *ringbuf.Topic]
-	batching *Mirror
+	chime      *lane.Chime
+	mirrors    map[uint64]*Mirror // by Lane.ID
+	decoder    stream.Decoder[*Mirror, *ringbuf.Topic]
+	batching   *Mirror
+	large      bool // the batch is worth releasing in parts
+	failure    error
+	due        *time.Timer // for Progress
+	unreported bool
 }
 
 const (
 	// maxBatch has room for the largest message, with the deltas of its snapshot.
-	maxBatch = 2*wire.MaxRelayedMessage + 2<<20
-	// batchFrom is the size from which a batch is worth releasing in parts.
-	batchFrom     = 512
+	maxBatch      = 2*wire.MaxRelayedMessage + 2<<20
 	progressEvery = 100 * time.Millisecond
 )
 
@@ -70,37 +72,62 @@ func (r *Reader) Run(ctx context.Context) error {
 			_ = r.Ended(m.Origin, m.Close(message.Disconnected), false) // it is ending anyway
 		}
 	}()
-	var due <-chan time.Time
-	for ended := false; ; {
-		batch, _, err := r.Inbox.Take()
-		if err == nil && len(batch) > 0 {
-			if err = r.write(batch); due == nil && r.Progress != nil {
-				due = time.After(progressEvery)
-			}
+	r.due = time.NewTimer(progressEvery)
+	defer r.due.Stop()
+	for ended, standIn := false, r.standIn; ; {
+		if r.failure == nil {
+			r.failure = r.write(false)
 		}
-		if err != nil {
-			return err
+		if r.failure != nil {
+			return r.failure
 		}
 		if r.Inbox.Ready() {
 			r.chime.Ring()
 		} else if ended {
 			return ctx.Err()
 		}
+		r.chime.Doze(standIn)
+		due := false
 		select {
-		case <-r.chime:
+		case <-r.chime.C:
 		case <-ctx.Done():
 			ended = true
-		case <-due:
+		case <-r.due.C:
+			due = true
+		}
+		if r.chime.Rise(); due && r.unreported {
+			r.unreported = false
 			r.Progress()
-			due = nil
 		}
 	}
 }
 
-func (r *Reader) write(batch []byte) error {
+// standIn writes a small batch from the connection's goroutine; see lane.Chime.Doze.
+func (r *Reader) standIn() bool {
+	r.failure = r.write(true)
+	return r.failure == nil && !r.decoder.More() && !r.Inbox.Ready()
+}
+
+// write finishes the present batch, or else writes the next. If it must not
+// block, it stops at anything that might.
+func (r *Reader) write(promptly bool) error {
 	d := &r.decoder
+	if !d.More() {
+		batch, _, err := r.Inbox.Take()
+		if err != nil || len(batch) == 0 {
+			return err
+		}
+		if d.Load(batch); !r.unreported && r.Progress != nil {
+			r.unreported = true
+			r.due.Reset(progressEvery)
+		}
+		r.large = len(batch) >= stream.SmallBatch
+	}
 	defer r.release()
-	for d.Load(batch); ; {
+	for {
+		if promptly && (r.large || !d.NextIsMessage() || r.mayWait()) {
+			return nil
+		}
 		found, err := d.Next()
 		switch {
 		case err != nil || found == stream.Nothing:
@@ -111,7 +138,7 @@ func (r *Reader) write(batch []byte) error {
 			err = wire.Errorf(wire.Malformed, "a message comes after its lane's end")
 		default:
 			m := d.Channel.State
-			if m != r.batching && len(batch) >= batchFrom {
+			if m != r.batching && r.large {
 				r.release()
 				m.Begin()
 				r.batching = m
@@ -124,6 +151,13 @@ func (r *Reader) write(batch []byte) error {
 			return err
 		}
 	}
+}
+
+// mayWait reports whether a message could find the current mirror out of room. It
+// takes two records at most, and so one new segment.
+func (r *Reader) mayWait() bool {
+	c := r.decoder.Current()
+	return c == nil || c.State == nil || c.State.Writer == nil || c.State.Blocker() >= 0
 }
 
 func (r *Reader) release() {
