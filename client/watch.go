@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/wire"
@@ -18,6 +19,7 @@ type watch struct {
 	id uint64
 	watchKey
 	session *Session
+	began   time.Time
 	watchLoop
 
 	subscriptions map[uint64]*Subscription
@@ -51,7 +53,7 @@ func (s *Session) watch(key watchKey) *watch {
 	w := s.watches[key]
 	if w == nil {
 		w = &watch{
-			id: wire.RandomID(), watchKey: key, session: s,
+			id: wire.RandomID(), watchKey: key, session: s, began: time.Now(),
 			subscriptions: map[uint64]*Subscription{}, patterns: map[string]bool{},
 			open: map[Source]*source{}, refusals: map[Source]refusal{},
 		}
@@ -203,7 +205,7 @@ func (w *watch) follow(offer *wire.Offer, files []*os.File) (*source, error) {
 	}
 	follower, err := lane.Follow(mapping, lane.Following{
 		Feed: w.feed, Source: offer.Source, Codec: offer.Codec, Folder: NewFolder(offer.Codec),
-		Slot: int(offer.Slot), Start: lane.Start(offer.Start), Overlapped: offer.Overlapped, Observer: w.observer, Address: w.id, Interrupt: &w.session.interrupt,
+		Slot: int(offer.Slot), Start: lane.Start(offer.Start), Overlapped: offer.Overlapped, Observer: w.observer, Address: w.id, Had: w.had, Interrupt: &w.session.interrupt,
 	})
 	if err != nil {
 		mapping.Close()
@@ -287,6 +289,9 @@ func (w *watch) finish(src *source) {
 	b.mu.Unlock()
 	if src.Fate() == Disconnected && src.Err() == nil {
 		w.session.awaitReturn(src.Origin())
+	}
+	if src.terms.Origin != 0 {
+		w.noteEnd(src)
 	}
 	src.Leave()
 	src.Close()

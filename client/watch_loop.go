@@ -18,6 +18,7 @@ type watchLoop struct {
 	// wait for those that had ended before.
 	missing      []wire.MissedSource
 	missingAfter []*source
+	accounts     accounts
 }
 
 // source is a lane that a session follows.
@@ -111,9 +112,13 @@ func (w *watch) deliverToAll(m *Message) {
 // catchUp makes up for sources that came and went unseen: a gap for each, and
 // then the last values.
 func (w *watch) catchUp() {
-	w.session.end.sources++
 	for _, m := range w.missing {
-		w.deliverToAll(&Message{Feed: w.feed, Kind: Gap, Source: m.Origin, Lost: m.Messages})
+		if lost, news := w.account(m); news {
+			if m.Origin != 0 || lost > 0 {
+				w.session.end.sources++
+			}
+			w.deliverToAll(&Message{Feed: w.feed, Kind: Gap, Source: m.Origin, Lost: lost})
+		}
 	}
 	w.missing = nil
 	subs, b := slices.Clone(w.subscribers), w.session.bus

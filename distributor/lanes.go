@@ -11,6 +11,7 @@ import (
 	"github.com/tickbus/tickbus/distributor/internal/core"
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/pattern"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
@@ -81,7 +82,7 @@ func (d *Distributor) reap(feed *core.Feed) {
 
 func (d *Distributor) drop(feed *core.Feed, s *core.Source, messages uint64) {
 	d.mu.Lock()
-	feed.End(s, messages)
+	feed.End(s, messages, time.Now())
 	d.mu.Unlock()
 	s.Lane.(registered).Close()
 }
@@ -112,19 +113,28 @@ func (d *Distributor) keepLastValues(feed *core.Feed, s *core.Source, reason mes
 	return messages
 }
 
-// importLastValues keeps what a link has brought. Of two values, the later stays.
-func (m *member) importLastValues(values []wire.LastValue) {
+// importLastValues keeps what a link has brought.
+func (m *member) importLastValues(req *wire.Imported) error {
 	feed, from := m.client.Imports(), m.client.ImportsFrom()
 	m.reap(feed)
-	for _, v := range values {
+	m.mu.Lock()
+	rivals := append(slices.DeleteFunc(feed.Neighbours(), func(n wire.Node) bool { return n == from }), 0)
+	m.mu.Unlock()
+	for _, v := range req.Values {
 		if message.CheckName("topic", v.Topic) == nil {
 			v.From, v.Parts = from, slices.Clone(v.Parts)
 			for i := range v.Parts {
 				v.Parts[i].Data = bytes.Clone(v.Parts[i].Data) // or it would keep its whole batch
 			}
-			feed.LastValues.Put(v, 0)
+			feed.LastValues.Import(v, rivals)
 		}
 	}
+	if len(req.Settled) == 0 {
+		return nil
+	}
+	set, err := pattern.ParseSet(req.Settled)
+	feed.LastValues.Settle(from, set)
+	return err
 }
 
 // dropLanes lets every lane go. No connection is left to register another.

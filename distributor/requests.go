@@ -35,8 +35,8 @@ func isNewcomer(body wire.Body) bool {
 	case *wire.Publish:
 		return !req.Resumed
 	case *wire.Watch:
-		return req.Instance == 0
-	case *wire.Send, *wire.GetStatus:
+		return req.Instance == 0 || req.To != 0
+	case *wire.Import, *wire.Send, *wire.GetStatus:
 		return true
 	}
 	return false
@@ -92,7 +92,9 @@ func (m *member) answer(f wire.Frame, later func(wire.Body)) (wire.Body, error) 
 	case *wire.Watch:
 		m.reapByName(req.Feed)
 	case *wire.Imported:
-		m.importLastValues(req.Values)
+		if err := m.importLastValues(req); err != nil {
+			return nil, err
+		}
 	}
 	return m.route(f.Body, later)
 }
@@ -132,7 +134,7 @@ func (m *member) route(body wire.Body, later func(wire.Body)) (reply wire.Body, 
 		c.Granted(client, req.ID)
 	case *wire.Imported:
 		if len(req.Missed) > 0 {
-			c.Missed(client, req.Missed)
+			c.Missed(client, req.Missed, time.Now())
 		}
 	case *wire.Ping:
 	default:

@@ -33,6 +33,7 @@ type Follower struct {
 	id       message.Source
 	blank    message.Message
 	relaying bool
+	had      func(message.Source) uint64
 	join     join
 	sends    sends
 	ending   ending
@@ -71,6 +72,9 @@ type Following struct {
 	// Relaying is set if the one subscriber copies the lane: it has Match, and
 	// gets no veil.
 	Relaying bool
+	// Had, unless it is nil, returns the seq that the subscribers had reached in
+	// earlier lanes of the same origin. Gaps leave those messages out.
+	Had func(origin message.Source) uint64
 	// Address is what this follower's send markers carry.
 	Address uint64
 	// Interrupt, while it is not 0, makes Poll return before the next message.
@@ -93,6 +97,7 @@ func Follow(m *Mapping, how Following) (*Follower, error) {
 		slot:      slot,
 		id:        how.Source,
 		relaying:  how.Relaying,
+		had:       how.Had,
 		interrupt: how.Interrupt,
 		epoch:     1,
 		blank:     message.Message{Feed: how.Feed, Source: cmp.Or(message.Source(layout.Origin), how.Source), Codec: how.Codec},
@@ -291,8 +296,10 @@ func (f *Follower) readRing(spins int) (n int) {
 func (f *Follower) handle(rec *ringbuf.Record) error {
 	switch rec.Kind {
 	case ringbuf.Gap, ringbuf.Skip:
-		if f.reader.Advance(); rec.Kind == ringbuf.Gap || rec.Lost() > 0 {
-			f.sayGap(rec.Lost())
+		from := f.Passed()
+		f.reader.Advance()
+		if lost := f.unseen(from, rec.Lost()); rec.Kind == ringbuf.Gap || lost > 0 {
+			f.sayGap(lost)
 		}
 		return nil
 	case ringbuf.Synced:

@@ -127,7 +127,9 @@ func (f *Follower) recover(err error) {
 	var lost uint64
 	from := f.reader.Pos()
 	if errors.Is(err, ringbuf.ErrLapped) {
+		passed := f.Passed()
 		lost, err = f.reader.Heal()
+		lost = f.unseen(passed, lost)
 	}
 	f.join.late = false
 	if err != nil {

@@ -47,6 +47,18 @@ func (f *Follower) Origin() message.Source { return f.blank.Source }
 // Passed returns the seq of the last message that the follower has passed.
 func (f *Follower) Passed() uint64 { return f.reader.Passed() }
 
+// unseen corrects the count of a gap from a seq to where the follower now is. A
+// relay that has restarted counts from 0.
+func (f *Follower) unseen(from, lost uint64) uint64 {
+	if f.had == nil || lost == 0 {
+		return lost
+	}
+	if had := f.had(f.Origin()); had > from && had <= f.Passed() {
+		return min(lost, f.Passed()-had)
+	}
+	return lost
+}
+
 // Reached reports whether the follower has delivered all that was published
 // when the writer's Seq was seq, and owes no snapshot.
 func (f *Follower) Reached(seq uint64) bool {

@@ -21,6 +21,7 @@ type carried struct {
 	ended        bool
 	onEnd        func()
 	pulse        uint64
+	marked       uint64 // seq
 	beats        *time.Timer
 }
 
@@ -94,6 +95,9 @@ func (c *carried) handle(m *message.Message) {
 }
 
 func (c *carried) mark(what wire.What, value uint64) {
+	if what != wire.MarkBeat {
+		c.marked = c.Passed()
+	}
 	c.pump.Control(wire.Frame{Body: &wire.Mark{What: what, ID: c.id, Seq: c.Passed(), Value: value}})
 }
 

@@ -76,13 +76,23 @@ func (p *Pump) Control(f wire.Frame) { p.encoder.Control(f) }
 func (p *Pump) Retune() { p.retune = true }
 
 // AfterAll calls pass once all that has been published so far is in the stream,
-// with every snapshot that is owed.
+// with every snapshot that is owed, and the end of each lane known to have ended.
 func (p *Pump) AfterAll(pass func()) {
 	b := barrier{map[*carried]uint64{}, pass}
 	for _, c := range p.lanes {
 		b.seqs[c] = c.Seq()
 	}
 	p.barriers = append(p.barriers, b)
+}
+
+// MarkPlaces tells the mirrors of the seqs that have been passed over as unwanted,
+// so that those who join them next count from the right place.
+func (p *Pump) MarkPlaces() {
+	for _, c := range p.lanes {
+		if !c.ended && c.Followed() && c.Passed() > c.marked {
+			c.mark(wire.MarkGap, 0)
+		}
+	}
 }
 
 // Run returns when ctx ends, the sender is closed, a task fails or a lane cannot
@@ -169,7 +179,7 @@ func (p *Pump) passBarriers() {
 	for len(p.barriers) > 0 {
 		b := p.barriers[0]
 		for c, seq := range b.seqs {
-			if !c.ended && (!c.readable() && c.Followed() || !c.Reached(seq)) {
+			if !c.ended && (c.Doomed() || !c.readable() && c.Followed() || !c.Reached(seq)) {
 				return
 			}
 			delete(b.seqs, c)

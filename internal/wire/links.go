@@ -97,7 +97,9 @@ type Granted struct {
 // went while the link was down.
 type Imported struct {
 	Values []LastValue
-	Missed []MissedSource
+	// Settled has the patterns whose values have now all been brought.
+	Settled []string
+	Missed  []MissedSource
 }
 
 func (*Import) fields(*coder)   {}

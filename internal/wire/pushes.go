@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"time"
+
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/message"
 )
@@ -51,12 +53,20 @@ type MissedSource struct {
 	Source   message.Source
 	Messages uint64
 	Origin   message.Source // what its messages carried
+	// Only links set these two. Arrived is how many of its messages had come before,
+	// and Ago at least how long it has been gone.
+	Arrived uint64
+	Ago     time.Duration
+
+	At time.Time `wire:"-"` // when it ended
 }
 
 func (b *MissedSource) fields(c *coder) {
 	u64(c, &b.Source)
 	u64(c, &b.Messages)
 	u64(c, &b.Origin)
+	u64(c, &b.Arrived)
+	u64(c, &b.Ago)
 }
 
 // Notice tells a notifier that a subscription has come or gone.

@@ -60,7 +60,7 @@ func (b bus) publish(id message.Source, resumed bool) {
 	must(b.Publish(b.publisher, &wire.Publish{Feed: "F", Source: id, Resumed: resumed}, &fakeLane{}, time.Time{}))
 }
 
-func (b bus) end(id message.Source) { b.Feed("F").End(b.Feed("F").source(id), 10) }
+func (b bus) end(id message.Source) { b.Feed("F").End(b.Feed("F").source(id), 10, time.Time{}) }
 
 func (b bus) watch(req wire.Watch) *fakePeer {
 	peer := &fakePeer{}
@@ -206,4 +206,14 @@ func TestALaneThatASessionCouldNotMapIsRetriedAndThenMissed(t *testing.T) {
 	b.end(1)
 	fail()
 	expect(t, peer, "offer 1 at first", "offer 1 after a gap", "missed 1 with 10")
+}
+
+func TestALinkIsNotOfferedAResumedLaneFromItsStart(t *testing.T) {
+	b := newBus()
+	link := b.watch(wire.Watch{Watch: 1, Instance: instance, To: 7})
+	b.publish(1, true)
+	b.publish(2, false)
+	if got := fmt.Sprint(link.got); got != "[offer 1 at head offer 2 at first]" {
+		t.Errorf("the link got %s", got)
+	}
 }

@@ -77,6 +77,7 @@ type ended struct {
 	from       wire.Node
 	serial     uint64
 	messages   uint64
+	at         time.Time
 }
 
 const (
@@ -166,22 +167,26 @@ func (c *Core) Publish(client *Client, p *wire.Publish, l Lane, now time.Time) (
 }
 
 func (e ended) missed() wire.MissedSource {
-	return wire.MissedSource{Source: e.id, Messages: e.messages, Origin: e.origin}
+	return wire.MissedSource{Source: e.id, Messages: e.messages, Origin: e.origin, At: e.at}
 }
 
 // Sources returns the feed's lanes, oldest first.
 func (f *Feed) Sources() []*Source { return slices.Clone(f.sources) }
 
 // End forgets a source whose writer is gone, once its state is in LastValues.
-func (f *Feed) End(s *Source, messages uint64) {
+func (f *Feed) End(s *Source, messages uint64, now time.Time) {
 	f.sources = slices.DeleteFunc(f.sources, func(other *Source) bool { return other == s })
-	e := ended{s.ID, s.Origin, s.From, s.serial, messages}
+	e := ended{s.ID, s.Origin, s.From, s.serial, messages, now}
+	f.remember(e)
+	for _, w := range f.watches {
+		w.ended(e)
+	}
+}
+
+func (f *Feed) remember(e ended) {
 	if f.history = append(f.history, e); len(f.history) > maxHistory {
 		oldest := f.history[0]
 		f.history = f.history[1:]
-		f.forgotten = ended{serial: max(f.forgotten.serial, oldest.serial), messages: f.forgotten.messages + oldest.messages}
-	}
-	for _, w := range f.watches {
-		w.ended(e)
+		f.forgotten = ended{serial: max(f.forgotten.serial, oldest.serial), messages: f.forgotten.messages + oldest.messages, at: oldest.at}
 	}
 }

@@ -17,6 +17,7 @@ type notifier struct {
 
 // Subscribe announces a subscription to the feed's providers. It reports whether that is news.
 func (c *Core) Subscribe(client *Client, req *wire.Subscribe) (bool, error) {
+	restored := client.find(req.Watch, req.Subscription) == nil
 	wa, err := c.want(client, &wire.Want{Watch: req.Watch, Subscription: req.Subscription, Patterns: req.Patterns})
 	if err != nil || wa.announced {
 		return false, err
@@ -30,7 +31,9 @@ func (c *Core) Subscribe(client *Client, req *wire.Subscribe) (bool, error) {
 	for _, n := range w.feed.notifiers {
 		n.tell(wa, wa.patterns, true)
 	}
-	wa.tellImporters(wire.Announced, nil)
+	if wa.tellImporters(wire.Announced, nil); restored && len(wa.awaited) > 0 {
+		c.awaitReturn(wa)
+	}
 	return true, nil
 }
 

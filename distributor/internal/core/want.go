@@ -3,6 +3,7 @@ package core
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/pattern"
 	"github.com/tickbus/tickbus/internal/wire"
@@ -26,7 +27,7 @@ type want struct {
 
 const (
 	// MaxHops is the most links that a subscription crosses.
-	MaxHops = 16
+	MaxHops = 32
 	// MaxPatternsPerLink takes the place of MaxPatternsPerClient.
 	MaxPatternsPerLink = 1 << 20
 	// wantTicks bounds the wait for a link that has stalled.
@@ -107,6 +108,19 @@ func (c *Core) grant(wa *want) {
 	wa.awaited, wa.granted = nil, nil
 }
 
+// awaitReturn is for a subscription that comes back after an absence, during which
+// links passed its topics over. Nothing has counted those, so its gap has no source.
+func (c *Core) awaitReturn(wa *want) {
+	w := wa.watch
+	w.returning++
+	c.waiting[wa.id] = wa
+	wa.granted = append(wa.granted, func() {
+		if w.returning--; w.returning == 0 {
+			w.client.peer.Push(&wire.Missed{Watch: w.id, Sources: []wire.MissedSource{{}}}, nil)
+		}
+	})
+}
+
 // Import makes a client a link's importing end, and tells it of the feed's wants.
 func (c *Core) Import(client *Client, req *wire.Import) error {
 	f, err := c.openFeed(req.Feed)
@@ -142,13 +156,27 @@ func (c *Core) Granted(importer *Client, id uint64) {
 	}
 }
 
-// Missed tells the watches of an importer's feed of sources that it never brought.
-func (c *Core) Missed(importer *Client, sources []wire.MissedSource) {
-	for _, w := range importer.imports.watches {
-		if w.to != importer.importsFrom {
+// Missed tells the watches of an importer's feed of sources whose end it never
+// brought, and keeps them for watches that are away.
+func (c *Core) Missed(importer *Client, sources []wire.MissedSource, now time.Time) {
+	f := importer.imports
+	c.serial++
+	for _, s := range sources {
+		f.remember(ended{origin: s.Origin, from: importer.importsFrom, serial: c.serial, messages: s.Messages, at: now.Add(-s.Ago)})
+	}
+	for _, w := range f.watches {
+		if !w.echoes(importer.importsFrom) {
 			w.client.peer.Push(&wire.Missed{Watch: w.id, Sources: sources}, nil)
 		}
 	}
+}
+
+// Neighbours returns those that the feed is imported from.
+func (f *Feed) Neighbours() (nodes []wire.Node) {
+	for _, importer := range f.importers {
+		nodes = append(nodes, importer.importsFrom)
+	}
+	return nodes
 }
 
 // Imports returns the feed that a client imports, or nil.

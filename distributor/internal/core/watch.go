@@ -21,6 +21,7 @@ type watch struct {
 	to        wire.Node        // the neighbour, if it is a link's
 	wants     map[uint64]*want // by subscription
 	announced int              // of them
+	returning int              // of them, those that links have yet to bring again
 
 	serial     uint64                    // lanes up to here are accounted for
 	held       map[message.Source]uint32 // its slots
@@ -75,7 +76,7 @@ func (c *Core) Watch(client *Client, req *wire.Watch) (*wire.Watching, error) {
 func (w *watch) catchUp(start lane.Start, serial uint64) {
 	f, missed := w.feed, &wire.Missed{Watch: w.id}
 	if f.forgotten.serial > w.serial {
-		missed.Sources = append(missed.Sources, wire.MissedSource{Messages: f.forgotten.messages})
+		missed.Sources = append(missed.Sources, f.forgotten.missed())
 	}
 	for _, e := range f.history {
 		if _, held := w.held[e.id]; e.serial > w.serial && !held && !w.echoes(e.from) {
@@ -124,6 +125,9 @@ func (w *watch) offer(s *Source, start lane.Start) {
 	if s.overtaken {
 		w.refused[s.ID] = true
 		return
+	}
+	if s.resumed && w.to != 0 {
+		start = lane.AtHead // an earlier link has carried its beginning
 	}
 	var slot int
 	var files []*os.File

@@ -4,11 +4,13 @@ package lastvalue
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/pattern"
 	"github.com/tickbus/tickbus/internal/wire"
 )
@@ -30,6 +32,8 @@ type entry struct {
 	value  wire.LastValue // zero once dropped
 	serial uint64
 	size   int
+	// imported is set if a link gave it as a last value, and fresh until the next Settle.
+	imported, fresh bool
 }
 
 func (e *entry) time() int64 {
@@ -64,13 +68,47 @@ func (t *Table) Serial() uint64 { return t.serial.Load() }
 // Since is the Serial when v's source began. A value put after that is from a
 // source that ran beside it, and of the two the later by message time is kept.
 func (t *Table) Put(v wire.LastValue, since uint64) (evicted int) {
-	e := &entry{value: v, size: valueOverhead + len(v.Topic)}
+	return t.put(&entry{value: v}, func(old *entry) bool {
+		// What a link said was last came before any source that ends on it later.
+		return old.serial > since && (!old.imported || old.value.From != v.From || v.Reason == message.Disconnected)
+	})
+}
+
+// Import is Put for a neighbour's last value. Message time decides only against
+// values from rivals, since the neighbour knows best what it has.
+func (t *Table) Import(v wire.LastValue, rivals []wire.Node) {
+	t.put(&entry{value: v, imported: true, fresh: true}, func(old *entry) bool { return slices.Contains(rivals, old.value.From) })
+}
+
+// Settle follows the Import of all of a neighbour's values that match, and removes
+// any others that came from there.
+func (t *Table) Settle(from wire.Node, patterns pattern.Set) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	names, all := patterns.Names()
+	if !all {
+		names = slices.Collect(maps.Keys(t.byTopic))
+	}
+	for _, topic := range names {
+		if e := t.byTopic[topic]; e != nil && e.value.From == from && patterns.Match(topic) {
+			if !e.fresh {
+				t.drop(topic)
+			}
+			e.fresh = false
+		}
+	}
+}
+
+// put keeps the old value if that is a rival, and later by message time.
+func (t *Table) put(e *entry, rival func(old *entry) bool) (evicted int) {
+	v := &e.value
+	e.size = valueOverhead + len(v.Topic)
 	for _, p := range v.Parts {
 		e.size += partOverhead + len(p.Data)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if old := t.byTopic[v.Topic]; old != nil && old.serial > since && old.time() > e.time() {
+	if old := t.byTopic[v.Topic]; old != nil && rival(old) && old.time() > e.time() {
 		return 0
 	}
 	t.drop(v.Topic)

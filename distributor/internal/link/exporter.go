@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"sync/atomic"
 
 	"github.com/tickbus/tickbus/client"
-	"github.com/tickbus/tickbus/distributor/internal/core"
 	"github.com/tickbus/tickbus/distributor/internal/port"
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/relay"
@@ -25,24 +23,27 @@ type exporter struct {
 	sender    *stream.Sender
 	pump      *relay.Pump
 	sendBytes atomic.Int64  // waiting for the pump
-	backlog   atomic.Int64  // changes of interest
+	backlog   atomic.Int64  // bytes of changes of interest
 	watching  chan struct{} // closed once it is
 
 	// Only the pump's goroutine uses these.
 	interest interest
+	asking   int  // of the first wants, those that this bus's own links have yet to grant
+	asked    bool // the importer has said all that it wanted at first
 	begun    bool
 	offers   []*wire.Offer // until it has begun
 	early    []uint64      // wants to grant then
-	late     bool          // offers are of lanes that are older than the link
 }
 
 const (
 	// maxBacklog bounds the interest that the pump has yet to hear of.
-	maxBacklog = 4 * core.MaxPatternsPerLink
+	maxBacklog = 512 << 20
+	// changeOverhead is what a change of interest, and each of its patterns, counts for there.
+	changeOverhead = 64
 )
 
 func newExporter(l *link) *exporter {
-	e := &exporter{link: l, sender: stream.NewSender(streamID, l.conn), watch: wire.RandomID(), watching: make(chan struct{}), late: true}
+	e := &exporter{link: l, sender: stream.NewSender(streamID, l.conn), watch: wire.RandomID(), watching: make(chan struct{})}
 	e.pump = relay.NewPump(e.sender, e.interest.match)
 	return e
 }
@@ -59,7 +60,6 @@ func (e *exporter) run(ctx context.Context, p port.Port) error {
 	if _, err := port.Call[*wire.Watching](p, wire.Frame{Body: &wire.Watch{Watch: e.watch, Feed: e.feed, Instance: p.Instance(), To: e.remote}}); err != nil {
 		e.pump.Do(func() error { return err })
 	}
-	e.pump.Do(func() error { e.late = false; return nil })
 	close(e.watching)
 	err := e.pump.Run(ctx)
 	for _, offer := range e.offers {
@@ -81,7 +81,13 @@ func (e *exporter) Push(body wire.Body, _ []*os.File) {
 			wire.Frame{Body: body}.Discard()
 		}
 	case *wire.Missed:
-		e.tell(body)
+		e.pump.Do(func() error {
+			if !e.begun {
+				return e.passMissed(body.Sources) // ahead of the lanes, whose gaps start where these end
+			}
+			e.pump.AfterAll(func() { e.pump.Do(func() error { return e.passMissed(body.Sources) }) })
+			return nil
+		})
 	case *wire.Delivery:
 		size := int64(len(body.Parcel.Data) + lane.SendOverhead)
 		e.sendBytes.Add(size)
@@ -93,13 +99,13 @@ func (e *exporter) Push(body wire.Body, _ []*os.File) {
 	}
 }
 
-// offered keeps lanes back until the importer has said what it wants, so that
-// nothing that it wants is passed over.
+// offered keeps lanes back until all that the importer wants is flowing into them.
+// Whatever they have passed over by then is in its gap.
 func (e *exporter) offered(offer *wire.Offer) error {
 	if offer.Refusal.Code != 0 {
 		return fmt.Errorf("source %v: %w", offer.Source, &offer.Refusal)
 	}
-	if e.late || offer.Start != uint8(lane.AtFirst) {
+	if !e.begun || offer.Start != uint8(lane.AtFirst) {
 		offer.Start = uint8(lane.AtHead)
 	}
 	if !e.begun {
@@ -132,7 +138,7 @@ func (e *exporter) offered(offer *wire.Offer) error {
 }
 
 func (e *exporter) begin() error {
-	if e.begun {
+	if e.begun || !e.asked || e.asking > 0 {
 		return nil
 	}
 	offers := e.offers
@@ -156,22 +162,27 @@ func (e *exporter) begin() error {
 
 func (e *exporter) receive(f wire.Frame) error {
 	var task func() error
+	size := changeOverhead
 	switch body := f.Body.(type) {
 	case *wire.Ack:
 		e.sender.Ack(body.Position)
 		return nil
 	case *wire.Mark:
-		task = e.begin
+		task = func() error { e.asked = true; return e.begin() }
 	case *wire.Interest:
 		task = func() error { return e.follow(body) }
+		size += len(body.Client)
+		for _, p := range body.Patterns {
+			size += changeOverhead + len(p)
+		}
 	default:
 		return nil
 	}
-	if size := e.backlog.Add(1); size > maxBacklog {
-		return wire.Errorf(wire.Limit, "%d changes of interest are waiting, which is the limit", maxBacklog)
+	if e.backlog.Add(int64(size)) > maxBacklog {
+		return wire.Errorf(wire.Limit, "%d MiB of changes of interest are waiting, which is the limit", maxBacklog>>20)
 	}
 	<-e.watching
-	e.pump.Do(func() error { e.backlog.Add(-1); return task() })
+	e.pump.Do(func() error { e.backlog.Add(-int64(size)); return task() })
 	return nil
 }
 
@@ -206,41 +217,36 @@ func (e *exporter) want(in *wire.Interest) error {
 	if len(added) > 0 {
 		e.pump.Retune()
 	}
+	first := !e.asked
+	if first {
+		e.asking++
+	}
 	e.port.Do(wire.Frame{Body: &wire.Want{Watch: e.watch, Subscription: in.ID, Patterns: in.Patterns, Hops: in.Hops}}, func(reply wire.Body) {
 		e.pump.Do(func() error {
 			_, err := wire.ReplyAs[*wire.OK](reply)
 			if err == nil && len(added) > 0 {
 				err = e.passLastValues(added)
 			}
+			if err != nil {
+				return err
+			}
+			if first {
+				e.asking--
+			}
 			if e.begun {
 				e.grant(in.ID)
-			} else {
-				e.early = append(e.early, in.ID)
+				return nil
 			}
-			return err
+			e.early = append(e.early, in.ID)
+			return e.begin()
 		})
 	})
 	return nil
 }
 
 func (e *exporter) grant(id uint64) {
-	e.pump.AfterAll(func() { e.pump.Control(wire.Frame{Body: &wire.Mark{What: wire.MarkGranted, ID: id}}) })
-}
-
-func (e *exporter) passLastValues(patterns []string) error {
-	get := wire.GetLastValues{Feed: e.feed, Patterns: patterns}
-	for more := true; more; more = get.After != 0 {
-		page, err := port.Call[*wire.LastValues](e.port, wire.Frame{Body: &get})
-		if err != nil {
-			return err
-		}
-		get.After = page.Next
-		if page.Values = slices.DeleteFunc(page.Values, func(v wire.LastValue) bool { return v.From == e.remote }); len(page.Values) > 0 {
-			e.pump.Control(wire.Frame{Body: page})
-			if err := e.pump.FlushIfFull(); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	e.pump.AfterAll(func() {
+		e.pump.MarkPlaces()
+		e.pump.Control(wire.Frame{Body: &wire.Mark{What: wire.MarkGranted, ID: id}})
+	})
 }

@@ -23,8 +23,7 @@ type importer struct {
 // memory is what a mapping's earlier connections brought, so that what was missed
 // between them can be counted. One importer has it at a time.
 type memory struct {
-	linked bool
-	order  []message.Source // oldest first
+	order []message.Source // oldest first
 	// arrived has the seq that each source reached. Those that are gone are in done too.
 	arrived map[message.Source]uint64
 	done    map[message.Source]bool
@@ -86,6 +85,8 @@ func (im *importer) control(f wire.Frame) error {
 		return im.mark(body)
 	case *wire.LastValues:
 		return port.Ask(im.place.Port, &wire.Imported{Values: body.Values})
+	case *wire.Delete:
+		return port.Ask(im.place.Port, &wire.Imported{Settled: body.Patterns})
 	case *wire.Missed:
 		return im.miss(body.Sources)
 	case *wire.Send:
@@ -122,7 +123,7 @@ func (im *importer) mark(mark *wire.Mark) error {
 		im.reader.CatchUp()
 		return port.Ask(im.place.Port, &wire.Granted{ID: mark.ID})
 	case wire.MarkBegin:
-		if im.begun, im.memory.linked = true, true; im.onUp != nil {
+		if im.begun = true; im.onUp != nil {
 			im.onUp()
 		}
 		return im.miss(nil)
@@ -133,14 +134,17 @@ func (im *importer) mark(mark *wire.Mark) error {
 // miss tells subscribers of sources that ended unseen, once their last values are here.
 func (im *importer) miss(sources []wire.MissedSource) error {
 	mem := im.memory
+	if len(sources) > 1 && sources[0].Origin == 0 && mem.done[sources[1].Origin] {
+		sources = sources[1:] // those too old to list ended before one that it has seen end
+	}
 	for _, s := range sources {
-		if mem.done[s.Origin] && s.Messages <= mem.arrived[s.Origin] || len(im.missed) == maxRemembered {
+		// A bus in between names a source once for each time that it lost it.
+		arrived := mem.arrived[s.Origin]
+		if s.Messages < arrived || s.Messages == arrived && mem.done[s.Origin] || len(im.missed) == maxRemembered {
 			continue
 		}
-		lost := s.Messages - min(mem.arrived[s.Origin], s.Messages)
-		if _ = im.ended(s.Origin, s.Messages, true); mem.linked {
-			im.missed = append(im.missed, wire.MissedSource{Origin: s.Origin, Messages: lost})
-		}
+		_ = im.ended(s.Origin, s.Messages, true) // never fails
+		im.missed = append(im.missed, wire.MissedSource{Origin: s.Origin, Messages: s.Messages, Arrived: arrived, Ago: s.Ago})
 	}
 	if !im.begun || len(im.missed) == 0 {
 		return nil
@@ -152,11 +156,14 @@ func (im *importer) miss(sources []wire.MissedSource) error {
 
 func (im *importer) ended(origin message.Source, seq uint64, gone bool) error {
 	mem := im.memory
-	if mem.order = append(mem.order, origin); len(mem.order) > maxRemembered {
+	if _, known := mem.arrived[origin]; !known {
+		mem.order = append(mem.order, origin)
+	}
+	if len(mem.order) > maxRemembered {
 		delete(mem.arrived, mem.order[0])
 		delete(mem.done, mem.order[0])
 		mem.order = mem.order[1:]
 	}
-	mem.arrived[origin], mem.done[origin] = seq, gone
+	mem.arrived[origin], mem.done[origin] = max(mem.arrived[origin], seq), gone
 	return nil
 }

@@ -3,7 +3,9 @@ package link
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/tickbus/tickbus/distributor/internal/core"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
@@ -42,6 +44,9 @@ func (l *link) accept(routes []wire.Route) error {
 	for _, r := range routes {
 		if r.Node == l.node(l.feed) {
 			return wire.Errorf(wire.Invalid, "refused, since the mappings would form a loop: %s -> %s", r.Path, own)
+		}
+		if strings.Count(r.Path, `" -> "`) >= core.MaxHops {
+			return wire.Errorf(wire.Limit, "refused, since messages would cross over %d links: %s -> %s", core.MaxHops, r.Path, own)
 		}
 		for _, other := range l.links {
 			same := func(o wire.Route) bool { return o.Node == r.Node }

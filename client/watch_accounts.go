@@ -1,0 +1,64 @@
+package client
+
+import (
+	"math"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// accounts has the seq up to which a watch has had each relayed source's messages,
+// or a gap for them. Such a source comes again in a new lane after each outage, and
+// the buses on its way forget all this when they restart.
+type accounts struct {
+	seqs  map[Source]uint64
+	order []Source // oldest first
+}
+
+// maxAccounts is more sources than a bus can name as ended.
+const maxAccounts = 2048
+
+func (a *accounts) raise(origin Source, seq uint64) {
+	if a.seqs == nil {
+		a.seqs = map[Source]uint64{}
+	}
+	if _, known := a.seqs[origin]; !known {
+		if a.order = append(a.order, origin); len(a.order) > maxAccounts {
+			delete(a.seqs, a.order[0])
+			a.order = a.order[1:]
+		}
+	}
+	a.seqs[origin] = max(a.seqs[origin], seq)
+}
+
+func (w *watch) noteEnd(src *source) {
+	if src.Fate() == Disconnected {
+		w.accounts.raise(src.Origin(), src.Passed())
+	} else {
+		w.accounts.raise(src.Origin(), math.MaxUint64)
+	}
+}
+
+// had is lane.Following.Had. A lane may be drained some time before it is let go.
+func (w *watch) had(origin Source) uint64 {
+	seq := w.accounts.seqs[origin]
+	for _, src := range w.sources {
+		if src.Origin() == origin && src.Drained() {
+			seq = max(seq, src.Passed())
+		}
+	}
+	return seq
+}
+
+// account returns how many of a missed source's messages the watch has yet to be
+// told of, and whether there is anything to tell.
+func (w *watch) account(m wire.MissedSource) (lost uint64, news bool) {
+	had := w.had(m.Origin)
+	if m.Origin != 0 {
+		w.accounts.raise(m.Origin, m.Messages)
+	}
+	if m.Ago > time.Since(w.began) || had > 0 && had >= m.Messages {
+		return 0, false
+	}
+	return m.Messages - min(max(had, m.Arrived), m.Messages), true
+}
