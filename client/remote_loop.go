@@ -30,13 +30,17 @@ type tapped struct {
 	// passed has, after a restart, the seq that each source had reached.
 	passed map[Source]uint64
 	gaps   []Message
+	// absent has the same for those that were not there at the restart. A relayed
+	// one may come back, with a gap that is counted from what its bus had.
+	absent map[Source]uint64
 }
 
 type remoteChannel = stream.Channel[remoteSource, remoteTopic]
 
 type remoteSource struct {
-	*tapped        // nil if the subscription has ended
-	passed  uint64 // seq
+	*tapped         // nil if the subscription has ended
+	passed   uint64 // seq
+	returned bool   // it was absent, and has yet to say its gap
 }
 
 // remoteTopic is what the distributor last said of a topic.
@@ -129,7 +133,7 @@ func (r *remoteSession) handle(found stream.Found) {
 	case stream.Loose:
 		r.deliverLoose(r.tapped[d.Subscription], &d.Message)
 	case stream.Opened:
-		d.Channel.State = remoteSource{r.tapped[d.Channel.Subscription], d.Channel.Seq}
+		d.Channel.State = remoteSource{tapped: r.tapped[d.Channel.Subscription], passed: d.Channel.Seq}
 		r.noteGap(d.Channel)
 	case stream.Named:
 		if t := d.Channel.State.tapped; t != nil {
@@ -146,12 +150,17 @@ func (r *remoteSession) deliverLoose(t *tapped, m *Message) {
 	if t == nil {
 		return
 	}
-	if r.sayGaps(t); m.Kind == Gap {
+	if r.sayGaps(t); m.Kind == Gap && m.Seq != 0 {
 		for _, c := range r.decoder.Channels {
-			if c.State.tapped == t && c.Source == m.Source {
-				c.State.passed += m.Lost
+			if s := &c.State; s.tapped == t && c.Source == m.Source {
+				if s.returned && s.passed == s.absent[c.Source] {
+					m.Lost = m.Seq - min(s.passed, m.Seq)
+				}
+				s.passed, s.returned = m.Seq, false
+				delete(t.absent, c.Source)
 			}
 		}
+		m.Seq = 0
 	}
 	m.Feed = t.tap.Feed
 	t.subscriber.Deliver(m)
@@ -224,9 +233,21 @@ func (r *remoteSession) noteGap(c *remoteChannel) {
 	if t == nil {
 		return
 	}
-	if t.joined = true; t.passed != nil {
-		t.gaps = append(t.gaps, Message{Kind: Gap, Source: c.Source, Codec: c.Codec, Lost: c.Seq - min(t.passed[c.Source], c.Seq)})
+	had := max(t.passed[c.Source], t.absent[c.Source])
+	if c.Seq == 0 && had != 0 {
+		t.setAbsent(c.Source, had)
+		c.State.passed, c.State.returned = had, true
 	}
+	if t.joined = true; t.passed != nil {
+		t.gaps = append(t.gaps, Message{Kind: Gap, Source: c.Source, Codec: c.Codec, Lost: c.Seq - min(had, c.Seq)})
+	}
+}
+
+func (t *tapped) setAbsent(source Source, passed uint64) {
+	if t.absent == nil || len(t.absent) >= maxFinished {
+		t.absent = map[Source]uint64{}
+	}
+	t.absent[source] = passed
 }
 
 // sayGaps comes before a subscription's first message. After a restart it says
@@ -239,9 +260,10 @@ func (r *remoteSession) sayGaps(t *tapped) {
 		return
 	}
 	gaps := t.gaps
-	for source := range t.passed {
+	for source, passed := range t.passed {
 		if !slices.ContainsFunc(gaps, func(m Message) bool { return m.Source == source }) {
 			gaps = append(gaps, Message{Kind: Gap, Source: source})
+			t.setAbsent(source, passed)
 		}
 	}
 	if slices.SortFunc(gaps, func(a, b Message) int { return cmp.Compare(a.Source, b.Source) }); len(gaps) == 0 {

@@ -20,6 +20,7 @@ type remoteSession struct {
 	remoteLoop
 
 	inbox         *stream.Inbox // nil until its first Tap is sent
+	since         uint64        // Bus.resumes when its stream started
 	abandoned     bool          // its stream must not be resumed
 	subscriptions map[uint64]*Subscription
 	patterns      map[[2]string]bool // by feed and pattern
@@ -69,9 +70,10 @@ func (r *remoteSession) registration(sub *Subscription) (wire.Frame, error) {
 	}
 	if s, b := r.session, r.session.bus; r.inbox == nil {
 		inbox := stream.NewInbox(r.id, b.streamConn(), stream.MaxBatch, s.chime)
-		r.inbox, b.remotes[r.id] = inbox, r
+		r.inbox, r.since, b.remotes[r.id] = inbox, b.resumes, r
 		s.post(func() { r.reading = inbox })
 	}
+	sub.tap.Rejoin = sub.announced
 	return wire.Frame{Body: sub.tap}, nil
 }
 
@@ -102,7 +104,7 @@ func (b *Bus) resumeSessions() {
 	for _, r := range sessions {
 		if position := r.inbox.Pause(); !r.abandoned {
 			resume.Sessions = append(resume.Sessions, wire.Resuming{
-				Stream: r.id, Position: position, Subscriptions: slices.Collect(maps.Keys(r.subscriptions)),
+				Stream: r.id, Since: r.since, Position: position, Subscriptions: slices.Collect(maps.Keys(r.subscriptions)),
 			})
 		}
 	}
@@ -119,7 +121,7 @@ func (b *Bus) resumeSessions() {
 			if r.resumes.Store(resume.Count); slices.Contains(resumed.Streams, r.id) {
 				r.inbox.Continue(conn, stream.Resumed)
 			} else {
-				r.abandoned = false
+				r.abandoned, r.since = false, resume.Count
 				r.inbox.Continue(conn, stream.Restarted)
 			}
 		}

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ type uplink struct {
 	// Bus.mu guards these.
 	current *leg   // nil between connections
 	arrived uint64 // seq
+	doubted uint64 // the last seq that has been reported as perhaps lost
 	whole   bool   // the lane's end has arrived
 	failure error  // the latest
 }
@@ -36,6 +38,7 @@ type leg struct {
 	follower *lane.Follower
 	about    wire.Lane
 	end      context.CancelFunc
+	sending  uint32 // the request of its latest send
 }
 
 // drainPatience is how long Close waits for a connection that makes no progress.
@@ -79,6 +82,10 @@ func (u *uplink) connect(ctx context.Context, start lane.Start) (l *leg, err err
 	if err != nil && l != nil {
 		l.follower.Close()
 		l.finish()
+	}
+	// Unanswered, it may still have opened, and then the next leg counts from its start.
+	if l != nil && (err == nil || errors.Is(err, ErrInterrupted)) {
+		l.reportLoss()
 	}
 	return l, err
 }
@@ -126,11 +133,7 @@ func (l *leg) carry(life context.Context) (whole bool, failure error) {
 	if l.end, l.failure = end, nil; b.legs[l.id] != l {
 		end()
 	}
-	first, last := l.arrived+1, l.about.Seq
 	b.mu.Unlock()
-	if l.about.Late && last >= first {
-		l.pub.reportLoss(first, last)
-	}
 	l.pump.Add(l.follower, l.about, func() {})
 	_ = l.pump.Run(ctx) // a private lane is always readable, so it ends with the leg
 	l.finish()
@@ -144,6 +147,10 @@ func (l *leg) finish() {
 	b := l.pub.bus
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if r := b.requests[l.sending]; r != nil {
+		delete(b.requests, l.sending)
+		r.done(nil, cmp.Or(l.failure, ErrInterrupted))
+	}
 	if l.current = nil; b.legs[l.id] == l {
 		delete(b.legs, l.id)
 		b.post(&wire.Detach{Stream: l.id})
@@ -167,7 +174,15 @@ func (l *leg) progress(news *wire.Arrived) {
 	l.cut()
 }
 
-func (p *Publisher) reportLoss(first, last uint64) {
+func (l *leg) reportLoss() {
+	p := l.pub
+	p.bus.mu.Lock()
+	first, last := max(l.arrived, l.doubted)+1, l.about.Seq
+	l.doubted = max(l.doubted, last)
+	p.bus.mu.Unlock()
+	if last < first {
+		return
+	}
 	if p.onLoss != nil {
 		go p.onLoss(first, last) // it may well publish
 		return
@@ -233,6 +248,7 @@ func (u *uplink) send(ctx context.Context, send *wire.Send) error {
 		if l == nil || !l.pump.Do(func() error { l.pump.AfterAll(func() { l.pump.Control(f) }); return nil }) {
 			return ErrInterrupted
 		}
+		l.sending = f.ID
 		return nil
 	}})
 	return err

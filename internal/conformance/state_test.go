@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -33,6 +34,17 @@ func TestJoinerGetsOneFoldedImage(t *testing.T) {
 		pub.put(client.Delta, "A", `{"b":3}`)
 		pub.arrive()
 		w.same(w.subscribe("*").expect(`A image #3 {"b":3} (snapshot)`, "synced")[0].Time, int64(3))
+	})
+}
+
+func TestStateThatFoldsIntoMoreThanAMessage(t *testing.T) {
+	everywhere(t, func(w *world) {
+		pub := w.publisher(client.WithCodec(client.JSON), client.MaxMessage(4096))
+		a, b := `"a":"`+strings.Repeat("a", 3500)+`"`, `"b":"`+strings.Repeat("b", 2500)+`"`
+		pub.put(client.Image, "A", "{"+a+"}")
+		pub.put(client.Delta, "A", "{"+b+"}")
+		pub.arrive()
+		w.same(string(w.subscribe("*").next().Data), "{"+a+","+b+"}")
 	})
 }
 

@@ -104,7 +104,9 @@ func Follow(m *Mapping, how Following) (*Follower, error) {
 	}
 	f.direct = f.blank
 	f.reader = *m.NewReader(f.slot, wake)
-	f.join.states.folder = how.Folder
+	if f.join.states.folder = how.Folder; how.Relaying {
+		f.join.states.largest = layout.MaxMessage // as its mirror's is
+	}
 	f.join.late = how.Start == AtHeadAfterGap
 	f.sends.address = how.Address
 	if f.holds = layout.Lossless && !how.Observer; layout.Group != "" {

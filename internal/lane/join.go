@@ -170,9 +170,15 @@ func (f *Follower) currentBelow(rt *route) uint64 {
 }
 
 func (f *Follower) sayGap(lost uint64) {
-	m := f.message(message.Gap, "")
-	m.Lost = lost
-	f.taps.deliverToAll(m)
+	for i := range f.taps.all {
+		if s := f.taps.all[i].Subscriber; s != nil {
+			m := f.message(message.Gap, "")
+			if m.Lost = lost; s.Tracker != nil {
+				m.Seq = f.Passed()
+			}
+			s.Deliver(m)
+		}
+	}
 }
 
 // topic returns the next to visit.

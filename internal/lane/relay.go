@@ -8,7 +8,9 @@ import (
 )
 
 // Tracker is told where a subscriber's messages from each source begin and end.
-// It is called on the session's goroutine, in order with the handler.
+// It is called on the session's goroutine, in order with the handler, whose gaps
+// have the Seq that they end at. A relayed source that comes back may be placed
+// again before it has left.
 type Tracker interface {
 	// Placed says that what follows seq will be delivered, covered or counted. During
 	// most of the source's deliveries, hint has the topic's number in its lane.

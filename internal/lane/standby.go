@@ -89,7 +89,7 @@ func (f *Follower) suspend() {
 	f.forgetDirty()
 	f.routes.leave()
 	f.duty, f.veil = passedOver, veil{}
-	f.join = join{states: stateReader{folder: f.join.states.folder}}
+	f.join = join{states: stateReader{folder: f.join.states.folder, largest: f.join.states.largest}}
 	f.interrupt.Store(1)
 }
 

@@ -11,9 +11,11 @@ import (
 // stateReader reads topics' states, folded where the codec folds.
 type stateReader struct {
 	folder ringbuf.Folder
-	state  ringbuf.State
-	deltas [][]byte // scratch
-	folded []byte   // scratch
+	// largest, unless it is 0, is the size past which an image is left unfolded.
+	largest int
+	state   ringbuf.State
+	deltas  [][]byte // scratch
+	folded  []byte   // scratch
 }
 
 // read returns a topic's image and deltas, valid until the ring reader moves or
@@ -36,7 +38,9 @@ func (sr *stateReader) read(r *ringbuf.Reader, topic uint32) ([]ringbuf.Record, 
 		st.orphans = true
 		return nil, st, nil
 	}
-	sr.folded = image
+	if sr.folded = image; sr.largest != 0 && len(image) > sr.largest {
+		return records, st, nil
+	}
 	last := records[len(records)-1:]
 	last[0].Kind, last[0].Data = ringbuf.Image, image
 	return last, st, nil

@@ -159,11 +159,3 @@ func (ts *taps) appendMatches(dst []uint32, topic string, after uint32) []uint32
 	}
 	return dst
 }
-
-func (ts *taps) deliverToAll(m *message.Message) {
-	for i := range ts.all {
-		if s := ts.all[i].Subscriber; s != nil {
-			s.Deliver(m)
-		}
-	}
-}

@@ -48,6 +48,7 @@ type outChannel struct {
 	// recent spares most messages the map. Hint is only a guess at where to look.
 	recent []named
 	hint   *uint32
+	later  []*uint32 // the hints of the source's lanes that come after this one
 	seq    uint64
 	time   int64
 }
@@ -81,20 +82,27 @@ func (e *Encoder) TryFlushTo(s *Sender) bool {
 }
 
 // Open starts a channel, whose messages follow seq. Hint is as for lane.Tracker, or nil.
+// If the channel is open, it goes on, and takes one more Close to end.
 func (e *Encoder) Open(subscription uint64, source message.Source, codec message.Codec, seq uint64, hint *uint32) {
-	e.Close(subscription, source)
+	hint = cmp.Or(hint, new(uint32))
+	if c := e.channels[channelKey{subscription, source}]; c != nil {
+		c.later = append(c.later, hint)
+		return
+	}
 	if e.lastID++; e.channels == nil {
 		e.channels = map[channelKey]*outChannel{}
 	}
 	c := &outChannel{channelKey: channelKey{subscription, source}, id: e.lastID, topics: map[string]uint64{}, seq: seq}
-	c.recent, c.hint = make([]named, 4), cmp.Or(hint, new(uint32))
+	c.recent, c.hint = make([]named, 4), hint
 	e.channels[c.channelKey], e.current = c, c
 	e.numbers(opOpen, c.id, subscription, uint64(source), uint64(codec), seq)
 }
 
 // Close ends a channel, if it is open.
 func (e *Encoder) Close(subscription uint64, source message.Source) {
-	if c := e.channels[channelKey{subscription, source}]; c != nil {
+	if c := e.channels[channelKey{subscription, source}]; c != nil && len(c.later) > 0 {
+		c.hint, c.later = c.later[0], c.later[1:]
+	} else if c != nil {
 		if delete(e.channels, c.channelKey); e.current == c {
 			e.current = nil
 		}
@@ -104,8 +112,9 @@ func (e *Encoder) Close(subscription uint64, source message.Source) {
 
 // CloseAll ends a subscription's channels.
 func (e *Encoder) CloseAll(subscription uint64) {
-	for key := range e.channels {
+	for key, c := range e.channels {
 		if key.subscription == subscription {
+			c.later = nil
 			e.Close(subscription, key.source)
 		}
 	}

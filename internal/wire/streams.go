@@ -57,6 +57,7 @@ type Tap struct {
 	Conflate     time.Duration
 	WithoutData  bool
 	Quiet        bool // providers are not told
+	Rejoin       bool // the client has had this subscription before
 }
 
 func (b *Tap) fields(c *coder) {
@@ -68,6 +69,7 @@ func (b *Tap) fields(c *coder) {
 	u64(c, &b.Conflate)
 	flag(c, &b.WithoutData)
 	flag(c, &b.Quiet)
+	flag(c, &b.Rejoin)
 }
 
 // Untap ends a Tap.
@@ -99,6 +101,7 @@ func (b *Resume) fields(c *coder) {
 	u64(c, &b.Count)
 	list(c, &b.Sessions, func(c *coder, item *Resuming) {
 		u64(c, &item.Stream)
+		u64(c, &item.Since)
 		u64(c, &item.Position)
 		list(c, &item.Subscriptions, u64)
 	})
@@ -106,7 +109,10 @@ func (b *Resume) fields(c *coder) {
 
 // Resuming is one session, and how much of its stream has arrived.
 type Resuming struct {
-	Stream        uint64
+	Stream uint64
+	// Since is the Count of the connection on which the stream started. It tells
+	// the stream from a later one, whose start the client never heard of.
+	Since         uint64
 	Position      uint64
 	Subscriptions []uint64
 }

@@ -27,6 +27,7 @@ type twin struct {
 	life    context.Context
 	running sync.WaitGroup
 	taps    map[uint64]*tap // the guest's owner has it
+	since   uint64          // as in wire.Resuming
 
 	// Only the session's loop uses these.
 	loop    seam.Loop
@@ -178,7 +179,7 @@ func (t *twin) open(req *wire.Tap) *tap {
 		if req.WithoutData {
 			options = append(options, client.WithoutData())
 		}
-		ctx := seam.With(ctx, &seam.Subscribing{Tracker: tp, Quiet: req.Quiet})
+		ctx := seam.With(ctx, &seam.Subscribing{Tracker: tp, Quiet: req.Quiet, Rejoin: req.Rejoin})
 		tp.sub, tp.err = t.session.Subscribe(ctx, req.Feed, req.Patterns[0], tp.handle, options...)
 		if cause := errors.Unwrap(tp.err); cause != nil {
 			tp.err = cause // the client names the feed itself

@@ -18,8 +18,9 @@ type visit struct {
 	conn    *wire.Conn
 	port    port.Port
 	inner   *port.Conn
-	serving bool // inner is being served
-	resumed bool // the twins of earlier connections are settled
+	serving bool   // inner is being served
+	resumed bool   // the twins of earlier connections are settled
+	count   uint64 // of its Resume
 
 	life    context.Context
 	stop    context.CancelFunc
@@ -121,11 +122,11 @@ func outcome(err error) wire.Body {
 
 // resume keeps the twins that the client still has, and can go on with.
 func (v *visit) resume(req *wire.Resume, reply func(wire.Body)) {
-	v.resumed = true
+	v.resumed, v.count = true, req.Count
 	resumed := &wire.Resumed{}
 	var kept []wire.Resuming
 	for _, r := range req.Sessions {
-		if t := v.twins[r.Stream]; t != nil && !slices.Contains(resumed.Streams, r.Stream) && t.sender.CanResume(r.Position) {
+		if t := v.twins[r.Stream]; t != nil && t.since == r.Since && !slices.Contains(resumed.Streams, r.Stream) && t.sender.CanResume(r.Position) {
 			if t.keepOnly(r.Subscriptions); t.allowed(v.port) {
 				resumed.Streams, kept = append(resumed.Streams, r.Stream), append(kept, r)
 			}
@@ -179,7 +180,7 @@ func (v *visit) twin(req *wire.Tap) (t *twin, err error) {
 		}
 	}
 	if t, err = newTwin(v.bus, req, v.conn, &v.gateway.sessions); err == nil {
-		v.twins[req.Stream] = t
+		v.twins[req.Stream], t.since = t, v.count
 	}
 	return t, err
 }
