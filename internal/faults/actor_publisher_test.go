@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -19,6 +20,7 @@ type Publishing struct {
 	Lossless     bool
 	BackPressure bool
 	MaxReaders   int
+	RingSize     int // 0 for a small one
 	Heartbeat    time.Duration
 	Priority     int // if not 0, it is a standby
 	// From this seq on, it is killed half-way through filling a claim.
@@ -53,8 +55,8 @@ const (
 
 func (how Publishing) options() []client.PublisherOption {
 	options := []client.PublisherOption{
-		client.WithCodec(how.Codec), client.RingSize(ringSize), client.MaxMessage(2 * longestPad),
-		client.MaxReaders(how.MaxReaders), client.Heartbeat(how.Heartbeat),
+		client.WithCodec(how.Codec), client.RingSize(cmp.Or(how.RingSize, ringSize)), client.MaxMessage(2 * longestPad),
+		client.MaxReaders(how.MaxReaders), client.Heartbeat(how.Heartbeat), client.OnLoss(noteLoss),
 	}
 	if how.Lossless {
 		options = append(options, client.Lossless(context.Background()))

@@ -124,13 +124,14 @@ func (a *Actor) Ping(none, *none) error { return nil }
 type Serving struct {
 	Fresh bool
 	Group string
+	TCP   string
 }
 
 // Serve makes the actor a distributor.
 func (a *Actor) Serve(how Serving, _ *none) (err error) {
 	a.pubMu.Lock()
 	defer a.pubMu.Unlock()
-	a.server, err = distributor.Start(distributor.Config{Socket: a.socket, Fresh: how.Fresh, SocketGroup: how.Group})
+	a.server, err = distributor.Start(distributor.Config{Socket: a.socket, Fresh: how.Fresh, SocketGroup: how.Group, TCP: how.TCP, Insecure: true})
 	return err
 }
 

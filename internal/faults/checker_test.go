@@ -30,6 +30,7 @@ type rules struct {
 	Lossless  bool   // no gap, once a source's live messages have begun
 	Conflated bool   // any image or delta may be skipped
 	Group     bool   // a source may be left and come back
+	Remote    bool   // a line may be cut and mended
 }
 
 func newChecker(r rules) *checker {
@@ -106,7 +107,7 @@ func (c *checker) take(m *client.Message) error {
 
 func (c *checker) takeStatus(held *topicState, m *client.Message) error {
 	switch {
-	case m.Status == client.Live && (held.Source != m.Source || held.Reason != client.Silent) && !c.Conflated:
+	case m.Status == client.Live && (held.Source != m.Source || held.Reason != client.Silent && !c.Remote) && !c.Conflated:
 		return fmt.Errorf("wrong image: %+v is said to be live", *held)
 	case m.Status != client.Live && m.Status != client.Stale && m.Status != client.Pending:
 		return errors.New("a status that no publisher gave cause for")

@@ -37,6 +37,7 @@ type Proxy struct {
 type way struct {
 	passed    int64
 	cutAt     int64 // as passed, or -1
+	drop      bool  // at cutAt, in place of the cut
 	perSecond int
 	held      bool
 }
@@ -45,6 +46,7 @@ type way struct {
 type line struct {
 	ends        [2]net.Conn // by the direction that reads from it
 	cut, silent bool
+	dropping    [2]bool
 }
 
 // New listens on loopback. The target is tcp://HOST:PORT or tls://HOST:PORT.
@@ -89,7 +91,12 @@ func (p *Proxy) Cut() { p.change(p.cutAll) }
 
 // CutAfter cuts, once, when exactly this many more bytes have gone one way.
 func (p *Proxy) CutAfter(d Direction, bytes int) {
-	p.change(func() { p.ways[d].cutAt = p.ways[d].passed + int64(bytes) })
+	p.change(func() { p.ways[d].cutAt, p.ways[d].drop = p.ways[d].passed+int64(bytes), false })
+}
+
+// DropAfter is CutAfter, except that the connection stays, and drops the rest that goes that way.
+func (p *Proxy) DropAfter(d Direction, bytes int) {
+	p.change(func() { p.ways[d].cutAt, p.ways[d].drop = p.ways[d].passed+int64(bytes), true })
 }
 
 // Refuse with true cuts, and closes each new connection until it is called with false.
@@ -211,11 +218,12 @@ func (p *Proxy) admit(l *line, d Direction, n int) (pass int, pause time.Duratio
 	for w.held && !l.cut {
 		p.changed.Wait()
 	}
-	if l.cut || l.silent {
+	if l.cut || l.silent || l.dropping[d] {
 		return 0, 0, false
 	}
 	if last = w.cutAt >= 0 && w.passed+int64(n) >= w.cutAt; last {
 		n, w.cutAt = int(w.cutAt-w.passed), -1
+		l.dropping[d], last = w.drop, !w.drop
 	}
 	if w.passed += int64(n); w.perSecond > 0 {
 		pause = time.Duration(n) * time.Second / time.Duration(w.perSecond)
