@@ -1,6 +1,7 @@
 package distributor
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"net"
@@ -42,6 +43,14 @@ type Config struct {
 	// no rights are configured, whoever reaches it has them all.
 	Insecure bool
 
+	// HTTP is a host:port for the monitor, its API, WebSocket clients and metrics.
+	// It has the certificate that TCP has, and the same needs beyond loopback.
+	HTTP string
+	// HTTPHosts are the names that it answers to, beside its own, localhost and IP addresses.
+	HTTPHosts []string
+	// HTTPOrigins are the other sites whose pages may use it.
+	HTTPOrigins []string
+
 	// CredentialsFile is where tokens are kept. The default is credentials.json
 	// in DataDir.
 	CredentialsFile string
@@ -77,7 +86,7 @@ func (c *Config) Check() error {
 			return invalidf("application %q has certificate names, and nothing to verify them by; name the authority with --tls-client-ca", app.Name)
 		}
 	}
-	return c.checkExposure(policy.HasCredentials())
+	return cmp.Or(c.checkExposure("TCP", c.TCP, policy.HasCredentials()), c.checkExposure("HTTP", c.HTTP, policy.HasCredentials()))
 }
 
 // Files returns the files that Start and Reload read, whether they exist or not,
@@ -106,13 +115,13 @@ func (c *Config) checkValues() error {
 	if _, err := c.rules(); err != nil {
 		return err
 	}
-	return c.checkLinks()
+	return cmp.Or(c.checkHTTP(), c.checkLinks())
 }
 
-func (c *Config) checkExposure(credentials bool) error {
-	host, _, _ := splitAddress(c.TCP) // checked already
-	ip, _ := netip.ParseAddr(host)    // a name is not known to be loopback
-	if c.TCP == "" || c.Insecure || host == "localhost" || ip.IsLoopback() {
+func (c *Config) checkExposure(what, address string, credentials bool) error {
+	host, _, _ := splitAddress(address) // checked already
+	ip, _ := netip.ParseAddr(host)      // a name is not known to be loopback
+	if address == "" || c.Insecure || host == "localhost" || ip.IsLoopback() {
 		return nil
 	}
 	const tls, tokens = "TLS (--tls-cert and --tls-key)", "credentials ('tickbus token create' and --data)"
@@ -127,7 +136,7 @@ func (c *Config) checkExposure(credentials bool) error {
 	default:
 		return nil
 	}
-	return invalidf("TCP address %q is beyond loopback, so it needs %s; on a network that you trust, --insecure does without", c.TCP, lacking)
+	return invalidf("%s address %q is beyond loopback, so it needs %s; on a network that you trust, --insecure does without", what, address, lacking)
 }
 
 func splitAddress(address string) (host string, port uint64, err error) {

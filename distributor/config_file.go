@@ -25,6 +25,11 @@ type configFile struct {
 		TLSClientCA string `toml:"tls_client_ca"`
 		Insecure    bool   `toml:"insecure"`
 	} `toml:"tcp"`
+	HTTP struct {
+		Listen  string   `toml:"listen"`
+		Hosts   []string `toml:"hosts"`
+		Origins []string `toml:"origins"`
+	} `toml:"http"`
 	Applications []struct {
 		accountTable
 		CertificateNames []string `toml:"certificate_names"`
@@ -123,6 +128,9 @@ func (f *configFile) config(paths *resolver) Config {
 		TLSKey:          paths.resolve("tcp.tls_key", f.TCP.TLSKey),
 		TLSClientCA:     paths.resolve("tcp.tls_client_ca", f.TCP.TLSClientCA),
 		Insecure:        f.TCP.Insecure,
+		HTTP:            f.HTTP.Listen,
+		HTTPHosts:       f.HTTP.Hosts,
+		HTTPOrigins:     f.HTTP.Origins,
 		Users:           accounts(f.Users),
 		Groups:          accounts(f.Groups),
 		Imports:         paths.links("import", f.Imports),

@@ -24,21 +24,26 @@ import (
 	"github.com/tickbus/tickbus/distributor/internal/core"
 	"github.com/tickbus/tickbus/distributor/internal/gateway"
 	"github.com/tickbus/tickbus/distributor/internal/link"
+	"github.com/tickbus/tickbus/distributor/internal/web"
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
 // Distributor is a running server.
 type Distributor struct {
-	config   Config // as at Start
-	name     string
-	log      *slog.Logger
-	listener *net.UnixListener
-	tcp      net.Listener // nil if there is none
-	gateway  *gateway.Gateway
-	links    *link.Links
-	instance uint64
-	graceEnd time.Time
+	config       Config // as at Start
+	name         string
+	log          *slog.Logger
+	listener     *net.UnixListener
+	tcp          net.Listener // nil if there is none
+	httpListener net.Listener
+	httpAddr     string
+	web          *web.Server
+	current      atomic.Pointer[Config] // as last reloaded
+	gateway      *gateway.Gateway
+	links        *link.Links
+	instance     uint64
+	graceEnd     time.Time
 
 	life       context.Context
 	end        context.CancelFunc
@@ -82,7 +87,7 @@ func Start(config Config) (*Distributor, error) {
 		return nil, err
 	}
 	if err := d.listen(); err != nil {
-		return nil, err
+		return nil, errors.Join(err, d.closeListeners())
 	}
 	if !config.Fresh {
 		d.graceEnd = time.Now().Add(wire.ReturnGrace)
@@ -95,17 +100,35 @@ func Start(config Config) (*Distributor, error) {
 		d.running.Go(func() { d.accept(d.tcp) })
 	}
 	d.running.Go(d.tick)
+	d.serveHTTP()
 	return d, nil
 }
 
 func (d *Distributor) listen() (err error) {
-	if d.listener, err = listen(d.config.Socket, d.config.SocketGroup); err != nil || d.config.TCP == "" {
+	if d.listener, err = listen(d.config.Socket, d.config.SocketGroup); err != nil {
 		return err
 	}
-	if d.tcp, err = (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", d.config.TCP); err != nil {
-		return errors.Join(fmt.Errorf("the TCP listener: %w", err), d.listener.Close())
+	if d.config.TCP != "" {
+		if d.tcp, err = (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", d.config.TCP); err != nil {
+			return fmt.Errorf("the TCP listener: %w", err)
+		}
 	}
-	return nil
+	return d.listenHTTP()
+}
+
+func (d *Distributor) closeListeners() (err error) {
+	if d.listener != nil {
+		err = d.listener.Close()
+	}
+	if d.tcp != nil {
+		err = errors.Join(err, d.tcp.Close())
+	}
+	if d.web != nil {
+		d.web.Close()
+	} else if d.httpListener != nil {
+		err = errors.Join(err, d.httpListener.Close())
+	}
+	return err
 }
 
 // Addr returns the address of the socket, to give client.Connect.
@@ -131,9 +154,7 @@ func (d *Distributor) Close() (err error) {
 		d.reloading.Lock()
 		defer d.reloading.Unlock()
 		d.end()
-		if err = d.listener.Close(); d.tcp != nil {
-			err = errors.Join(err, d.tcp.Close())
-		}
+		err = d.closeListeners()
 		d.mu.Lock()
 		conns := d.conns
 		d.conns = nil

@@ -23,6 +23,7 @@ func (d *Distributor) Reload(config Config) error {
 		return fmt.Errorf("the distributor is %w", client.ErrClosed)
 	}
 	config.TCP, config.SocketGroup = d.config.TCP, d.config.SocketGroup // what is checked must be what is listening
+	config.HTTP = d.config.HTTP
 	s, err := config.settings()
 	if err != nil {
 		return err
@@ -33,6 +34,7 @@ func (d *Distributor) Reload(config Config) error {
 
 // settings is what a configuration's files say.
 type settings struct {
+	config *Config
 	policy *access.Policy
 	tls    *tls.Config
 	links  map[link.Mapping]link.Credentials
@@ -42,6 +44,7 @@ func (c *Config) settings() (s settings, err error) {
 	if err = c.Check(); err != nil {
 		return s, err
 	}
+	s.config = c
 	if s.policy, err = c.policy(); err != nil {
 		return s, err
 	}
@@ -58,6 +61,7 @@ func (c *Config) settings() (s settings, err error) {
 }
 
 func (d *Distributor) apply(s settings) {
+	d.current.Store(s.config)
 	d.mu.Lock()
 	if d.policy != nil {
 		s.policy = s.policy.After(d.policy)

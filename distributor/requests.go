@@ -161,21 +161,29 @@ func (m *member) subscribe(req *wire.Subscribe) (err error) {
 
 // status shows a client only the feeds on which it has some right.
 func (m *member) status(feed string) (wire.Body, error) {
+	status := m.Distributor.status(feed)
 	m.mu.Lock()
-	feeds := m.core.Feeds()
-	m.mu.Unlock()
-	for _, f := range feeds {
-		if feed == "" || feed == f.Name() {
-			m.reap(f)
-		}
-	}
-	m.mu.Lock()
-	status, policy := m.core.Status(feed, time.Now()), m.policy
+	policy := m.policy
 	m.mu.Unlock()
 	hidden := func(name string) bool { return feed != "" && name != feed || !policy.AllowsAny(m.id, name) }
-	status.Name = m.name
 	status.Feeds = slices.DeleteFunc(status.Feeds, func(f wire.FeedStatus) bool { return hidden(f.Feed) })
-	status.Links = slices.DeleteFunc(m.links.Status(), func(l wire.LinkStatus) bool { return hidden(l.Feed) })
+	status.Links = slices.DeleteFunc(status.Links, func(l wire.LinkStatus) bool { return hidden(l.Feed) })
 	text, err := json.Marshal(status)
 	return &wire.Status{JSON: text}, err
+}
+
+func (d *Distributor) status(feed string) wire.BusStatus {
+	d.mu.Lock()
+	feeds := d.core.Feeds()
+	d.mu.Unlock()
+	for _, f := range feeds {
+		if feed == "" || feed == f.Name() {
+			d.reap(f)
+		}
+	}
+	d.mu.Lock()
+	status := d.core.Status(feed, time.Now())
+	d.mu.Unlock()
+	status.Name, status.Links = d.name, d.links.Status()
+	return status
 }

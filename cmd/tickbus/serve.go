@@ -59,6 +59,9 @@ Links given by flag use --app, --token-file or TICKBUS_TOKEN, and --tls-ca.`,
 		if address := d.TCPAddr(); address != "" {
 			log.Info("listening on " + address)
 		}
+		if address := d.HTTPAddr(); address != "" {
+			log.Info("the monitor is at " + address)
+		}
 		r.run(cmd.Context(), d, hangUp)
 		return d.Close()
 	}

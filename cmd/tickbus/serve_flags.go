@@ -55,6 +55,9 @@ func newServeFlags(cmd *cobra.Command) *serveFlags {
 	flags.String("tls-cert", "", "speak TLS on the TCP listener, with the certificate in this PEM `FILE`")
 	flags.String("tls-key", "", "the PEM `FILE` of that certificate's key")
 	flags.String("tls-client-ca", "", "accept client certificates signed by an authority in this PEM `FILE`")
+	flags.String("http", "", "serve the monitor, /ws, /metrics and /healthz on `HOST:PORT`")
+	flags.StringArray("http-host", nil, "let the HTTP listener answer to this `NAME` too (repeatable)")
+	flags.StringArray("http-origin", nil, "let pages from this `ORIGIN`, such as https://desk.example.com, use it (repeatable)")
 	flags.Bool("insecure", false, "allow a listener beyond loopback without TLS or credentials")
 	flags.StringArrayVar(&f.imports, "import", nil, "bring a feed from another bus, as `FEED[=REMOTE_FEED]@ADDR` (repeatable)")
 	flags.StringArrayVar(&f.exports, "export", nil, "take a feed to another bus, as `FEED[=REMOTE_FEED]@ADDR` (repeatable)")
@@ -70,10 +73,15 @@ func (f *serveFlags) config() (distributor.Config, error) {
 	flags := f.cmd.Flags()
 	for name, value := range map[string]*string{
 		"bus": &c.Socket, "name": &c.Name, "socket-group": &c.SocketGroup,
-		"tcp": &c.TCP, "tls-cert": &c.TLSCert, "tls-key": &c.TLSKey, "tls-client-ca": &c.TLSClientCA,
+		"http": &c.HTTP, "tcp": &c.TCP, "tls-cert": &c.TLSCert, "tls-key": &c.TLSKey, "tls-client-ca": &c.TLSClientCA,
 	} {
 		if flags.Changed(name) {
 			*value = f.text(name)
+		}
+	}
+	for name, values := range map[string]*[]string{"http-host": &c.HTTPHosts, "http-origin": &c.HTTPOrigins} {
+		if flags.Changed(name) {
+			*values, _ = flags.GetStringArray(name) // as declared
 		}
 	}
 	if flags.Changed("insecure") {

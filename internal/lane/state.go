@@ -95,6 +95,16 @@ func (m *Mapping) ReadFinal(folder ringbuf.Folder, keep func(Final)) (uint64, er
 	return r.Passed(), nil
 }
 
+// VisitNames passes the name of each topic that has had a record. It lies in the lane.
+func (m *Mapping) VisitNames(visit func([]byte)) {
+	r := m.NewFinalReader() // names never change, so it needs no place in the ring
+	for topic := range uint32(m.Topics()) {
+		if name, born, err := r.Describe(topic); err == nil && born != 0 {
+			visit(name)
+		}
+	}
+}
+
 func stuck(topic uint32) error {
 	return fmt.Errorf("%w: topic %d is being changed by a record that is not in the ring", ringbuf.ErrCorrupt, topic)
 }

@@ -162,6 +162,17 @@ func (t *Table) Delete(patterns pattern.Set) (count int) {
 	return count
 }
 
+// VisitNames passes each topic's name, which is valid only during the call.
+func (t *Table) VisitNames(visit func([]byte)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var name []byte
+	for topic := range t.byTopic {
+		name = append(name[:0], topic...)
+		visit(name)
+	}
+}
+
 // Page returns about a megabyte of the values that match, oldest first, from
 // after an earlier page's Next. A value that is replaced meanwhile moves to the
 // end, so paging misses none.

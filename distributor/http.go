@@ -1,0 +1,136 @@
+package distributor
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/distributor/internal/web"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+func (c *Config) checkHTTP() error {
+	if c.HTTP != "" {
+		if _, _, err := splitAddress(c.HTTP); err != nil {
+			return setting("http.listen", invalidf("HTTP address %q: %v", c.HTTP, err))
+		}
+	}
+	for _, origin := range c.HTTPOrigins {
+		if u, err := url.Parse(origin); err != nil || u.Host == "" || u.Scheme+"://"+u.Host != origin {
+			return setting("http.origins", invalidf("origin %q: it must be a scheme and a host, such as https://desk.example.com", origin))
+		}
+	}
+	return nil
+}
+
+func (d *Distributor) listenHTTP() error {
+	if d.config.HTTP == "" {
+		return nil
+	}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", d.config.HTTP)
+	if err != nil {
+		return fmt.Errorf("the HTTP listener: %w", err)
+	}
+	d.httpListener, d.httpAddr = netutil.LimitListener(listener, web.MaxConnections), "http://"+listener.Addr().String()
+	if d.config.TLSCert != "" {
+		d.httpAddr = "https://" + listener.Addr().String()
+		d.httpListener = tls.NewListener(d.httpListener, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			if d.tls == nil {
+				return nil, errors.New("the listener no longer has a certificate")
+			}
+			return d.tls, nil
+		}})
+	}
+	return nil
+}
+
+// HTTPAddr returns the URL of the HTTP listener, or "".
+func (d *Distributor) HTTPAddr() string { return d.httpAddr }
+
+func (d *Distributor) serveHTTP() {
+	if d.httpListener == nil {
+		return
+	}
+	d.web = web.Serve(d.httpListener, web.Bus{
+		Open: d.open, Topics: d.visitTopics, Status: func() wire.BusStatus { return d.status("") }, Log: d.log,
+		Policy: func() *access.Policy {
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			return d.policy
+		},
+		Sites: func() web.Sites {
+			c := d.current.Load()
+			host, _, _ := splitAddress(d.config.HTTP) // checked already
+			return web.Sites{Hosts: append(slices.Clip(c.HTTPHosts), host), Origins: c.HTTPOrigins}
+		},
+		Accounts: func() ([]web.Account, error) { return d.current.Load().accounts() },
+	})
+}
+
+func (c *Config) accounts() (all []web.Account, err error) {
+	add := func(kind, name string, r Rights) *web.Account {
+		all = append(all, web.Account{Kind: kind, Name: name, Rights: r.byName(), StreamOnly: r.StreamOnly})
+		return &all[len(all)-1]
+	}
+	for _, a := range c.Applications {
+		add("application", a.Name, a.Rights).Names = a.CertificateNames
+	}
+	for _, a := range c.Users {
+		add("user", a.Name, a.Rights)
+	}
+	for _, a := range c.Groups {
+		add("group", a.Name, a.Rights)
+	}
+	if c.credentialsPath() == "" {
+		return all, nil
+	}
+	tokens, err := c.Tokens()
+	for _, t := range tokens {
+		a := add("token", t.App, t.Rights)
+		a.Token, a.Created = t.ID, t.Created.Format(time.RFC3339)
+	}
+	return all, err
+}
+
+// byName returns the rights that are given, by their keys in the credentials file.
+func (r Rights) byName() map[string][]string {
+	var fields map[string]any
+	text, _ := json.Marshal(storedRights(r)) // it has only strings
+	_ = json.Unmarshal(text, &fields)
+	rights := map[string][]string{}
+	for name, value := range fields {
+		feeds, _ := value.([]any)
+		for _, feed := range feeds {
+			rights[name] = append(rights[name], fmt.Sprint(feed))
+		}
+	}
+	return rights
+}
+
+// visitTopics holds off the reaping of one feed while it reads its lanes' names.
+func (d *Distributor) visitTopics(name string, visit func([]byte)) {
+	feed := d.reapByName(name)
+	if feed == nil {
+		return
+	}
+	feed.Reaping.Lock()
+	defer feed.Reaping.Unlock()
+	d.mu.Lock()
+	sources := feed.Sources()
+	d.mu.Unlock()
+	for _, s := range sources {
+		s.Lane.(registered).VisitNames(visit)
+	}
+	feed.LastValues.VisitNames(visit)
+}

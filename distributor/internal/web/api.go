@@ -1,0 +1,170 @@
+package web
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// call is one request of the JSON API.
+type call struct {
+	*http.Request
+	ctx    context.Context
+	server *Server
+	id     access.Identity
+	bus    *client.Bus
+}
+
+func (s *Server) addAPI() {
+	s.handle("GET /api/v1/me", (*call).me)
+	s.handle("GET /api/v1/status", func(c *call) (any, error) { return c.bus.Status(c.ctx, c.FormValue("feed")) })
+	s.handle("GET /api/v1/topics", (*call).topics)
+	s.handle("POST /api/v1/last-values/delete", (*call).deleteLastValues)
+	s.handle("GET /api/v1/credentials", (*call).credentials)
+	s.mux.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) {
+		writeError(w, wire.Errorf(wire.Unsupported, "the API has no %.16s %.255q", r.Method, r.URL.Path))
+	})
+}
+
+func (s *Server) handle(route string, answer func(*call) (any, error)) {
+	s.mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) {
+		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
+		if result, err := s.run(r, answer); err != nil {
+			writeError(w, err)
+		} else {
+			writeJSON(w, http.StatusOK, result)
+		}
+	})
+}
+
+func (s *Server) run(r *http.Request, answer func(*call) (any, error)) (any, error) {
+	id, err := s.authenticate(r, "", bearer(r))
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case s.busy <- struct{}{}:
+		defer func() { <-s.busy }()
+	default:
+		return nil, wire.Errorf(wire.Limit, "the API has %d requests under way, which is the limit", maxRequests)
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+	defer cancel()
+	bus, closeBus, err := s.connect(r, id, "monitor", "http", func(error) {})
+	if err != nil {
+		return nil, err
+	}
+	defer closeBus()
+	return answer(&call{r, ctx, s, id, bus})
+}
+
+func bearer(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+func writeJSON(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // only a client that has gone makes it fail
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	status := http.StatusInternalServerError
+	switch _, unknown := errors.AsType[unauthenticated](err); {
+	case unknown:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		status = http.StatusUnauthorized
+	case errors.Is(err, client.ErrDenied):
+		status = http.StatusForbidden
+	case errors.Is(err, client.ErrInvalid):
+		status = http.StatusBadRequest
+	case errors.Is(err, errors.ErrUnsupported):
+		status = http.StatusNotFound
+	case errors.Is(err, client.ErrLimit):
+		status = http.StatusTooManyRequests
+	case errors.Is(err, context.DeadlineExceeded):
+		status = http.StatusGatewayTimeout
+	}
+	writeJSON(w, status, map[string]string{"error": err.Error()})
+}
+
+// number returns a parameter that may be left out.
+func (c *call) number(name string, preset, most uint64) (uint64, error) {
+	text := c.FormValue(name)
+	if text == "" {
+		return preset, nil
+	}
+	n, err := strconv.ParseUint(text, 10, 64)
+	if err != nil || n > most {
+		return 0, wire.Errorf(wire.Invalid, "%s=%.32q: it must be a whole number up to %d", name, text, most)
+	}
+	return n, nil
+}
+
+func (c *call) body(into any) error {
+	decoder := json.NewDecoder(c.Body)
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return wire.Errorf(wire.Invalid, "the request's body: %v", err)
+	}
+	return nil
+}
+
+// admin guards each change. It is never open to an anonymous client.
+func (c *call) admin(feed string) error {
+	if !c.server.Policy().AllowsMonitorAdmin(c.id, feed) {
+		return wire.Errorf(wire.Denied, "access denied: this needs the admin right on %q, which %v lacks; see 'tickbus token create --admin'", feed, c.id)
+	}
+	return nil
+}
+
+func (c *call) me() (any, error) {
+	return map[string]any{"identity": c.id.String(), "admin": c.adminOfAll()}, nil
+}
+
+func (c *call) deleteLastValues() (any, error) {
+	var req struct {
+		Feed     string   `json:"feed"`
+		Patterns []string `json:"patterns"`
+	}
+	if err := c.body(&req); err != nil {
+		return nil, err
+	}
+	if err := c.admin(req.Feed); err != nil {
+		return nil, err
+	}
+	count, err := c.bus.DeleteLastValues(c.ctx, req.Feed, req.Patterns...)
+	return map[string]int{"deleted": count}, err
+}
+
+// Account is one holder of rights, with no secret.
+type Account struct {
+	Kind       string              `json:"kind"` // "token", "application", "user" or "group"
+	Name       string              `json:"name"`
+	Token      string              `json:"token_id,omitempty"`
+	Created    string              `json:"created,omitempty"`
+	Rights     map[string][]string `json:"rights"`
+	StreamOnly bool                `json:"stream_only,omitempty"`
+	Names      []string            `json:"certificate_names,omitempty"`
+}
+
+// adminOfAll asks about names that nobody would grant on purpose, of one level and of two.
+func (c *call) adminOfAll() bool { return c.admin("\x00") == nil && c.admin("\x00/\x00") == nil }
+
+func (c *call) credentials() (any, error) {
+	if !c.adminOfAll() {
+		return nil, wire.Errorf(wire.Denied, "access denied: this needs the admin right on every feed, which %v lacks; see 'tickbus token create --admin'", c.id)
+	}
+	accounts, err := c.server.Accounts()
+	return map[string]any{"accounts": append([]Account{}, accounts...)}, err
+}
