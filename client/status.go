@@ -11,12 +11,14 @@ import (
 )
 
 type (
-	// BusStatus is how a bus stands: its Name, the number of Clients, and its Feeds.
+	// BusStatus is how a bus stands: its Name and Version, the number of Clients, and its Feeds.
 	BusStatus = wire.BusStatus
 	// FeedStatus has a Feed's live Publishers, its Subscribers, and the number of LastValues.
 	FeedStatus = wire.FeedStatus
 	// PublisherStatus is how one source stands.
 	PublisherStatus = wire.PublisherStatus
+	// EndedPublisher is one of the last few sources to have left a feed.
+	EndedPublisher = wire.EndedPublisher
 	// SubscriberStatus is how one session stands on one feed.
 	SubscriberStatus = wire.SubscriberStatus
 	// LinkStatus is how one mapping of a feed between two buses stands.

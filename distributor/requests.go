@@ -184,6 +184,6 @@ func (d *Distributor) status(feed string) wire.BusStatus {
 	d.mu.Lock()
 	status := d.core.Status(feed, time.Now())
 	d.mu.Unlock()
-	status.Name, status.Links = d.name, d.links.Status()
+	status.Name, status.Version, status.Links = d.name, wire.Release(), d.links.Status()
 	return status
 }

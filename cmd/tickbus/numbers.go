@@ -1,24 +1,14 @@
 package main
 
 import (
-	"fmt"
 	"time"
+
+	"github.com/tickbus/tickbus/internal/prose"
 )
 
-// grouped writes a count with commas: 147,916.
-func grouped[N int | int64 | uint64](n N) string {
-	if n < 1000 {
-		return fmt.Sprint(n)
-	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
-}
+func grouped[N prose.Count](n N) string { return prose.Grouped(n) }
 
-func plural[N int | int64 | uint64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return grouped(n) + " " + noun
-}
+func plural[N prose.Count](n N, noun string) string { return prose.Plural(n, noun) }
 
 // roughly rounds a duration to three digits.
 func roughly(d time.Duration) string {

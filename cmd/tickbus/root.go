@@ -3,11 +3,12 @@ package main
 import (
 	"fmt"
 	"regexp"
-	"runtime/debug"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tickbus/tickbus/internal/wire"
 )
 
 func newRoot(a *app) *cobra.Command {
@@ -21,7 +22,7 @@ A subscriber that joins late, or falls behind, gets each topic's exact state.`,
   tickbus serve &
   tickbus pub LSE BARC 172.50
   tickbus get LSE`,
-		Version:                    version(),
+		Version:                    wire.Release(),
 		Args:                       cobra.ArbitraryArgs,
 		RunE:                       chooseCommand,
 		SilenceErrors:              true,
@@ -112,11 +113,4 @@ func arguments(names ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

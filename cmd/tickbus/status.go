@@ -3,9 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -13,30 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tickbus/tickbus/client"
-	"github.com/tickbus/tickbus/client/jsonform"
-	"github.com/tickbus/tickbus/internal/pattern"
+	"github.com/tickbus/tickbus/internal/explain"
 )
 
 type statusReport struct {
 	*client.BusStatus
-	Topic *topicReport `json:"topic,omitempty"`
-}
-
-type topicReport struct {
-	Feed        string              `json:"feed"`
-	Topic       string              `json:"topic"`
-	States      []topicState        `json:"states"`
-	Subscribers []client.ClientInfo `json:"subscribers"`
-}
-
-// topicState is one source's state of a topic.
-type topicState struct {
-	Source client.Source `json:"source,omitempty"`
-	Status client.Status `json:"status"`
-	Reason client.Reason `json:"reason,omitempty"`
-	Seq    uint64        `json:"seq,omitempty"`
-	Time   string        `json:"time,omitempty"`
-	Bytes  int           `json:"bytes"`
+	Topic *explain.Report `json:"topic,omitempty"`
 }
 
 func statusCommand(a *app) *cobra.Command {
@@ -45,7 +25,7 @@ func statusCommand(a *app) *cobra.Command {
 		Use:   "status [FEED [TOPIC]]",
 		Short: "Show feeds, publishers, subscribers, rates, lag and gaps",
 		Long: `Show how the bus stands, or one feed. With TOPIC, also show that topic's state in
-each source, and who subscribes to it. Lag is in messages.`,
+each source and who subscribes to it, and explain why it is stale if it is. Lag is in messages.`,
 		Example: `  tickbus status
   tickbus status NASDAQ AAPL --json`,
 		Args:              arguments("[FEED]", "[TOPIC]"),
@@ -64,7 +44,7 @@ each source, and who subscribes to it. Lag is in messages.`,
 				return err
 			}
 			if len(args) == 2 {
-				if report.Topic, err = reportTopic(cmd.Context(), bus, report.Feeds, feed, args[1]); err != nil {
+				if report.Topic, err = explain.Topic(cmd.Context(), bus, feed, args[1]); err != nil {
 					return err
 				}
 			}
@@ -78,35 +58,6 @@ each source, and who subscribes to it. Lag is in messages.`,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return cmd
-}
-
-func reportTopic(ctx context.Context, bus *client.Bus, feeds []client.FeedStatus, feed, topic string) (*topicReport, error) {
-	messages, err := bus.Snapshot(ctx, feed, client.Exact(topic))
-	if err != nil {
-		return nil, err
-	}
-	r := &topicReport{Feed: feed, Topic: topic, States: []topicState{}, Subscribers: []client.ClientInfo{}}
-	for _, m := range messages {
-		if m.Kind != client.Delta {
-			r.States = append(r.States, topicState{Source: m.Source, Status: m.Status, Reason: m.Reason})
-		}
-		if m.Kind.HasData() && len(r.States) > 0 {
-			state := &r.States[len(r.States)-1]
-			state.Seq, state.Time, state.Bytes = m.Seq, string(jsonform.AppendTime(nil, m.Time)), state.Bytes+len(m.Data)
-		}
-	}
-	matches := func(text string) bool {
-		p, err := pattern.Parse(text)
-		return err == nil && p.Match(topic)
-	}
-	for _, f := range feeds {
-		for _, sub := range f.Subscribers {
-			if slices.ContainsFunc(sub.Patterns, matches) {
-				r.Subscribers = append(r.Subscribers, sub.ClientInfo)
-			}
-		}
-	}
-	return r, nil
 }
 
 func (r statusReport) text(feed string) []byte {
@@ -136,10 +87,14 @@ func (r statusReport) text(feed string) []byte {
 			states = append(states, row)
 		}
 		for _, c := range t.Subscribers {
-			subscribers = append(subscribers, []any{c.Name, whereIs(c), c.Client})
+			subscribers = append(subscribers, []any{c.Name, explain.Where(c.ClientInfo), c.Client})
 		}
 		text = appendTable(text, "STATUS SOURCE SEQ TIME BYTES", states)
 		text = appendTable(text, "SUBSCRIBER FROM CLIENT", subscribers)
+		text = append(text, '\n')
+		for _, sentence := range t.Explanation {
+			text = fmt.Appendf(text, "%s\n", escape(sentence))
+		}
 	}
 	return text
 }
@@ -160,22 +115,20 @@ func appendFeedStatus(text []byte, f client.FeedStatus) []byte {
 			mode += fmt.Sprintf(", silent (heartbeat %v)", p.Heartbeat)
 		}
 		if c := p.WaitingFor; c != nil {
-			mode += fmt.Sprintf(", waiting for %s (%s)", c.Name, whereIs(*c))
+			mode += fmt.Sprintf(", waiting for %s (%s)", c.Name, explain.Where(*c))
 		}
-		publishers = append(publishers, []any{p.Name, p.Transport, whereIs(p.ClientInfo), p.Source, p.Codec, grouped(p.Topics), grouped(p.Seq), grouped(int64(p.Rate+0.5)) + "/s", mode})
+		publishers = append(publishers, []any{p.Name, p.Transport, explain.Where(p.ClientInfo), p.Source, p.Codec, grouped(p.Topics), grouped(p.Seq), grouped(int64(p.Rate+0.5)) + "/s", mode})
 	}
 	for _, s := range f.Subscribers {
 		topics := strings.Join(s.Patterns, " ")
 		if s.Observer {
 			topics += " (observer)"
 		}
-		subscribers = append(subscribers, []any{s.Name, s.Transport, whereIs(s.ClientInfo), s.Client, grouped(s.Lag), grouped(s.Gaps), grouped(s.Lost), topics})
+		subscribers = append(subscribers, []any{s.Name, s.Transport, explain.Where(s.ClientInfo), s.Client, grouped(s.Lag), grouped(s.Gaps), grouped(s.Lost), topics})
 	}
 	text = appendTable(text, "PUBLISHER VIA FROM SOURCE CODEC TOPICS SEQ RATE MODE", publishers)
 	return appendTable(text, "SUBSCRIBER VIA FROM CLIENT LAG GAPS LOST PATTERNS", subscribers)
 }
-
-func whereIs(c client.ClientInfo) string { return cmp.Or(c.Address, fmt.Sprint("pid ", c.PID)) }
 
 func appendLinks(text []byte, links []client.LinkStatus) []byte {
 	var rows [][]any

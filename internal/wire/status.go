@@ -9,6 +9,7 @@ import (
 // BusStatus is how a bus stands.
 type BusStatus struct {
 	Name    string       `json:"name"`
+	Version string       `json:"version"` // of the distributor
 	Clients int          `json:"clients"`
 	Feeds   []FeedStatus `json:"feeds"` // by name
 	Links   []LinkStatus `json:"links,omitempty"`
@@ -20,6 +21,16 @@ type FeedStatus struct {
 	Publishers  []PublisherStatus  `json:"publishers"` // the live ones, oldest first
 	Subscribers []SubscriberStatus `json:"subscribers"`
 	LastValues  int                `json:"last_values"`
+	// Ended has the last few publishers to have gone, the latest first.
+	Ended []EndedPublisher `json:"ended,omitempty"`
+}
+
+// EndedPublisher is a source that is gone.
+type EndedPublisher struct {
+	ClientInfo
+	Source message.Source `json:"source"`
+	Reason message.Reason `json:"reason,omitempty"`
+	Ago    time.Duration  `json:"ago_ns"`
 }
 
 // ClientInfo names a client.
@@ -70,6 +81,8 @@ type PublisherStatus struct {
 	Priority int    `json:"priority,omitempty"`
 	// Role in that group is "leader", "standby" or "not-ready".
 	Role string `json:"role,omitempty"`
+	// Notified says that its client is told of the feed's subscriptions, as a provider is.
+	Notified bool `json:"notified,omitempty"`
 	// WaitingFor is the subscriber that holds a lossless publisher back.
 	WaitingFor *ClientInfo `json:"waiting_for,omitempty"`
 }

@@ -26,9 +26,10 @@ type Feed struct {
 	watches   []*watch
 	notifiers []*notifier
 	importers []*Client
-	exporters []*watch // those of watches that are links'
-	history   []ended  // in the order they ended
-	forgotten ended    // the sum of what has left history, with the highest serial
+	exporters []*watch    // those of watches that are links'
+	history   []ended     // in the order they ended
+	forgotten ended       // the sum of what has left history, with the highest serial
+	departed  []departure // the latest first
 }
 
 // Source is a registered lane.
@@ -178,6 +179,7 @@ func (f *Feed) End(s *Source, messages uint64, now time.Time) {
 	f.sources = slices.DeleteFunc(f.sources, func(other *Source) bool { return other == s })
 	e := ended{s.ID, s.Origin, s.From, s.serial, messages, now}
 	f.remember(e)
+	f.noteDeparture(s, now)
 	for _, w := range f.watches {
 		w.ended(e)
 	}

@@ -48,7 +48,24 @@ func (f *Feed) status(now time.Time) wire.FeedStatus {
 			status.Subscribers = append(status.Subscribers, w.status())
 		}
 	}
+	for _, d := range f.departed {
+		d.Ago = max(0, now.Sub(d.at))
+		status.Ended = append(status.Ended, d.EndedPublisher)
+	}
 	return status
+}
+
+// departure lets an operator put a name to a last value.
+type departure struct {
+	wire.EndedPublisher
+	at time.Time
+}
+
+const maxDepartures = 8
+
+func (f *Feed) noteDeparture(s *Source, now time.Time) {
+	d := departure{wire.EndedPublisher{ClientInfo: s.owner, Source: s.Origin, Reason: s.Lane.Gone()}, now}
+	f.departed = slices.Insert(f.departed[:min(len(f.departed), maxDepartures-1)], 0, d)
 }
 
 func (f *Feed) publisherStatus(s *Source, now time.Time) wire.PublisherStatus {
@@ -57,6 +74,7 @@ func (f *Feed) publisherStatus(s *Source, now time.Time) wire.PublisherStatus {
 		ClientInfo: s.owner, Source: s.Origin, Codec: s.Codec, Lossless: counters.Lossless,
 		Topics: counters.Topics, Seq: counters.Seq, Subscribers: len(s.readers), EverSubscribed: s.ever,
 		Heartbeat: counters.Heartbeat, Silent: counters.Silent, Group: counters.Group, Priority: int(counters.Priority),
+		Notified: slices.ContainsFunc(f.notifiers, func(n *notifier) bool { return n.client.info.Client == s.owner.Client }),
 	}
 	switch {
 	case counters.Group == "":
