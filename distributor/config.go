@@ -29,8 +29,15 @@ type Config struct {
 	// on a socket in a new directory. Otherwise newcomers wait for the first
 	// 150 ms, so that they find those clients' publishers and subscriptions.
 	Fresh bool
-	// DataDir is the directory for what outlives the distributor, such as tokens.
+	// DataDir is the directory for what outlives the distributor, such as tokens and queues.
 	DataDir string
+	// NATS is the URLs, separated by commas, of an outside JetStream cluster in
+	// which to keep queues instead. NATSCredentials is a .creds file for it, and
+	// NATSCA a PEM file of the authorities that sign its certificates.
+	NATS, NATSCredentials, NATSCA string
+	// Replicas is how many of that cluster's servers keep each new queue. The
+	// default is 3, or 1 on a server that is in no cluster.
+	Replicas int
 
 	// TCP is a host:port to listen on as well. Beyond loopback it needs both TLS
 	// and credentials, or Insecure.
@@ -111,6 +118,9 @@ func (c *Config) checkValues() error {
 		if _, _, err := splitAddress(c.TCP); err != nil {
 			return setting("tcp.listen", invalidf("TCP address %q: %v", c.TCP, err))
 		}
+	}
+	if err := c.checkNATS(); err != nil {
+		return err
 	}
 	if _, err := c.rules(); err != nil {
 		return err

@@ -10,7 +10,6 @@ import (
 
 	"github.com/tickbus/tickbus/distributor/internal/access"
 	"github.com/tickbus/tickbus/internal/message"
-	"github.com/tickbus/tickbus/internal/pattern"
 )
 
 // Rights lists the feeds on which each right is granted, by name or by a pattern
@@ -56,15 +55,10 @@ func (r *Rights) empty() bool {
 func (r *Rights) grant() (access.Grant, error) {
 	grant := access.Grant{StreamOnly: r.StreamOnly}
 	for i, feeds := range r.feeds() {
-		if len(feeds) == 0 {
-			continue
-		}
-		set, err := pattern.ParseSet(feeds)
-		if err != nil {
+		if err := grant.Give(access.Right(i), feeds); err != nil {
 			right := access.Right(i).String()
 			return grant, setting(right, invalidf("%s: %s", right, strings.Replace(err.Error(), "topic", "feed", 1)))
 		}
-		grant.Feeds[i] = set
 	}
 	return grant, nil
 }

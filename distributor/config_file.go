@@ -30,6 +30,12 @@ type configFile struct {
 		Hosts   []string `toml:"hosts"`
 		Origins []string `toml:"origins"`
 	} `toml:"http"`
+	NATS struct {
+		URL         string `toml:"url"`
+		Credentials string `toml:"credentials"`
+		TLSCA       string `toml:"tls_ca"`
+		Replicas    int    `toml:"replicas"`
+	} `toml:"nats"`
 	Applications []struct {
 		accountTable
 		CertificateNames []string `toml:"certificate_names"`
@@ -131,6 +137,10 @@ func (f *configFile) config(paths *resolver) Config {
 		HTTP:            f.HTTP.Listen,
 		HTTPHosts:       f.HTTP.Hosts,
 		HTTPOrigins:     f.HTTP.Origins,
+		NATS:            f.NATS.URL,
+		NATSCredentials: paths.resolve("nats.credentials", f.NATS.Credentials),
+		NATSCA:          paths.resolve("nats.tls_ca", f.NATS.TLSCA),
+		Replicas:        f.NATS.Replicas,
 		Users:           accounts(f.Users),
 		Groups:          accounts(f.Groups),
 		Imports:         paths.links("import", f.Imports),

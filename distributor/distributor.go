@@ -23,7 +23,9 @@ import (
 	"github.com/tickbus/tickbus/distributor/internal/access"
 	"github.com/tickbus/tickbus/distributor/internal/core"
 	"github.com/tickbus/tickbus/distributor/internal/gateway"
+	"github.com/tickbus/tickbus/distributor/internal/jet"
 	"github.com/tickbus/tickbus/distributor/internal/link"
+	"github.com/tickbus/tickbus/distributor/internal/queues"
 	"github.com/tickbus/tickbus/distributor/internal/web"
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/wire"
@@ -42,6 +44,8 @@ type Distributor struct {
 	current      atomic.Pointer[Config] // as last reloaded
 	gateway      *gateway.Gateway
 	links        *link.Links
+	jet          *jet.Jet
+	queues       *queues.Service
 	instance     uint64
 	graceEnd     time.Time
 
@@ -94,6 +98,7 @@ func Start(config Config) (*Distributor, error) {
 	}
 	d.life, d.end = context.WithCancel(context.Background())
 	d.core, d.gateway, d.links = core.New(d.instance), gateway.New(d.open), link.New(d.name, d.instance, d.open, d.log)
+	d.startQueues()
 	d.apply(settings)
 	d.running.Go(func() { d.accept(d.listener) })
 	if d.tcp != nil {
@@ -165,6 +170,8 @@ func (d *Distributor) Close() (err error) {
 		d.links.Configure(nil)
 		d.running.Wait()
 		d.gateway.Close()
+		d.queues.Close()
+		d.jet.Close()
 		d.dropLanes()
 	})
 	return err

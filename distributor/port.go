@@ -4,6 +4,7 @@ import (
 	"github.com/tickbus/tickbus/distributor/internal/access"
 	"github.com/tickbus/tickbus/distributor/internal/core"
 	"github.com/tickbus/tickbus/distributor/internal/port"
+	"github.com/tickbus/tickbus/distributor/internal/queues"
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/wire"
 )
@@ -11,10 +12,11 @@ import (
 // member is a connected client, of any transport. It is the port.Port of each.
 type member struct {
 	*Distributor
-	client *core.Client
-	info   wire.ClientInfo
-	id     access.Identity
-	peer   core.Peer
+	client   *core.Client
+	info     wire.ClientInfo
+	id       access.Identity
+	peer     core.Peer
+	onQueues *queues.Client
 	// used has the lasting rights that it has used. Distributor.mu guards it.
 	used map[usedRight]struct{}
 }
@@ -37,6 +39,7 @@ func (d *Distributor) open(info wire.ClientInfo, id access.Identity, peer core.P
 		return nil, err
 	}
 	m := &member{Distributor: d, client: client, info: info, id: id, peer: peer, used: map[usedRight]struct{}{}}
+	m.onQueues = d.queues.Open(info, m.allowOnQueue, func(reply *wire.Routed) { peer.Push(reply, nil) })
 	d.members[m] = struct{}{}
 	return m, nil
 }
@@ -44,6 +47,7 @@ func (d *Distributor) open(info wire.ClientInfo, id access.Identity, peer core.P
 func (m *member) Instance() uint64 { return m.instance }
 
 func (m *member) Close() {
+	m.onQueues.Close()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.members, m)
@@ -58,6 +62,9 @@ func (m *member) Allow(right access.Right, feed string) error {
 
 // check and use need Distributor.mu.
 func (m *member) check(right access.Right, feed string) error {
+	if right > access.Admin {
+		return m.checkOnQueue(right, feed)
+	}
 	if err := message.CheckName("feed", feed); err != nil {
 		return err
 	}

@@ -12,6 +12,11 @@ import (
 
 // Do implements port.Port.
 func (m *member) Do(f wire.Frame, reply func(wire.Body)) {
+	if req, ok := f.Body.(wire.QueueRequest); ok {
+		f.Discard()
+		m.onQueues.Do(req, reply)
+		return
+	}
 	if isNewcomer(f.Body) {
 		time.Sleep(time.Until(m.graceEnd))
 	}

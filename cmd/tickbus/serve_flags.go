@@ -20,7 +20,7 @@ type configPlace struct{ file, data string }
 
 func (p *configPlace) addFlags(cmd *cobra.Command, add func(value *string, name, preset, usage string)) {
 	add(&p.file, "config", "", "the distributor's TOML configuration `FILE`; flags override it")
-	add(&p.data, "data", "", "the `DIR` where the distributor keeps its files, such as tokens")
+	add(&p.data, "data", "", "the `DIR` where the distributor keeps its files, such as tokens and queues")
 	_ = cmd.RegisterFlagCompletionFunc("data", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)) // the flag exists
 }
 
@@ -59,6 +59,7 @@ func newServeFlags(cmd *cobra.Command) *serveFlags {
 	flags.StringArray("http-host", nil, "let the HTTP listener answer to this `NAME` too (repeatable)")
 	flags.StringArray("http-origin", nil, "let pages from this `ORIGIN`, such as https://desk.example.com, use it (repeatable)")
 	flags.Bool("insecure", false, "allow a listener beyond loopback without TLS or credentials")
+	flags.String("nats", "", "keep queues in the outside JetStream cluster at `URL` (several, separated by commas), not under --data")
 	flags.StringArrayVar(&f.imports, "import", nil, "bring a feed from another bus, as `FEED[=REMOTE_FEED]@ADDR` (repeatable)")
 	flags.StringArrayVar(&f.exports, "export", nil, "take a feed to another bus, as `FEED[=REMOTE_FEED]@ADDR` (repeatable)")
 	return f
@@ -72,7 +73,7 @@ func (f *serveFlags) config() (distributor.Config, error) {
 	}
 	flags := f.cmd.Flags()
 	for name, value := range map[string]*string{
-		"bus": &c.Socket, "name": &c.Name, "socket-group": &c.SocketGroup,
+		"bus": &c.Socket, "name": &c.Name, "socket-group": &c.SocketGroup, "nats": &c.NATS,
 		"http": &c.HTTP, "tcp": &c.TCP, "tls-cert": &c.TLSCert, "tls-key": &c.TLSKey, "tls-client-ca": &c.TLSClientCA,
 	} {
 		if flags.Changed(name) {

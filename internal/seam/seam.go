@@ -59,6 +59,18 @@ func (l *Loop) Interrupt() {
 	}
 }
 
+// Requester makes requests on a bus's connection.
+type Requester interface {
+	// Request waits for the reply, and returns a refusal as an error. Unless it is
+	// once, the request is made again if the connection breaks.
+	Request(ctx context.Context, body wire.Body, once bool) (wire.Body, error)
+	// Post sends a request that wants no reply, if there is a connection.
+	Post(body wire.Body)
+}
+
+// RequesterOf returns the Requester of a *client.Bus. Package client sets it.
+var RequesterOf func(bus any) Requester
+
 type key[T any] struct{}
 
 // With returns a context that carries a hook.

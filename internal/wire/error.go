@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -51,6 +52,13 @@ var sentinels = map[Code]error{
 	CodecMismatch: ErrCodecMismatch,
 	NoRecipient:   ErrNoRecipient,
 	Denied:        ErrDenied,
+	NotFound:      ErrNotFound,
+	Full:          ErrFull,
+	Paused:        ErrPaused,
+	NoConsumer:    ErrNoConsumer,
+	NotHeld:       ErrNotHeld,
+	Unavailable:   ErrUnavailable,
+	TimedOut:      context.DeadlineExceeded,
 }
 
 // Errorf returns an error with a code.

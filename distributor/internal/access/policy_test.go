@@ -40,8 +40,8 @@ func standing(p *Policy, id Identity) string {
 	if !p.Valid(id) {
 		text = "refused"
 	}
-	for r := range Admin + 2 {
-		if p.Allows(id, r, "LSE") {
+	for r := range Manage + 2 {
+		if (r <= Admin || r > Manage) && p.Allows(id, r, "LSE") {
 			text += " " + r.String()
 		}
 	}

@@ -2,6 +2,7 @@ package access
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/tickbus/tickbus/internal/pattern"
 )
@@ -16,9 +17,19 @@ const (
 	Notify
 	Send
 	Admin
+	// These are on queues, whose names are apart from feeds'. A rule gives them
+	// as Publish, Subscribe and Admin, with patterns that have QueuePrefix.
+	Produce
+	Consume
+	Manage
 )
 
-var rightNames = [...]string{"publish", "subscribe", "notify", "send", "admin"}
+// QueuePrefix starts a pattern that is for queues, and for no feed.
+const QueuePrefix = "queue:"
+
+var onQueues = map[Right]Right{Publish: Produce, Subscribe: Consume, Admin: Manage}
+
+var rightNames = [...]string{"publish", "subscribe", "notify", "send", "admin", "publish", "subscribe", "admin"}
 
 func (r Right) String() string {
 	if int(r) < len(rightNames) {
@@ -31,6 +42,27 @@ func (r Right) String() string {
 type Grant struct {
 	Feeds      [len(rightNames)]pattern.Set // by Right
 	StreamOnly bool
+}
+
+// Give sets a right on feeds, and its counterpart on queues, from a rule's patterns.
+func (g *Grant) Give(r Right, patterns []string) (err error) {
+	sorted := map[Right][]string{}
+	for _, text := range patterns {
+		rest, queue := strings.CutPrefix(text, QueuePrefix)
+		right, ok := onQueues[r]
+		if !queue {
+			right = r
+		} else if !ok || rest == "" {
+			return fmt.Errorf("%q gives nothing: queues have the rights publish, subscribe and admin, as %sPATTERN", text, QueuePrefix)
+		}
+		sorted[right] = append(sorted[right], rest)
+	}
+	for right, texts := range sorted {
+		if g.Feeds[right], err = pattern.ParseSet(texts); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var everything = func() (g Grant) {

@@ -37,12 +37,12 @@ type Bus struct {
 // Server serves one listener.
 type Server struct {
 	Bus
-	http    *http.Server
-	mux     *http.ServeMux
-	life    context.Context
-	end     context.CancelFunc
-	busy    chan struct{} // a place for each API request under way
-	running sync.WaitGroup
+	http     *http.Server
+	mux      *http.ServeMux
+	life     context.Context
+	end      context.CancelFunc
+	busy     chan struct{} // a place for each API request under way
+	running  sync.WaitGroup
 	requests sync.RWMutex // Close takes it for good
 }
 

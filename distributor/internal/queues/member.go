@@ -1,0 +1,94 @@
+package queues
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// member is a client's place in a group. Service.mu guards it.
+type member struct {
+	name    groupName
+	waiting int // takes
+	held    int
+	seen    time.Time
+}
+
+// betweenTakes is how long a client that neither waits nor holds still counts as a consumer.
+const betweenTakes = time.Second
+
+func (m *member) present() bool { return m.waiting+m.held > 0 || time.Since(m.seen) < betweenTakes }
+
+// join counts a take. Like leave, it needs Service.mu.
+func (c *Client) join(name groupName) *member {
+	m, members := c.joined[name], c.service.members
+	if m == nil {
+		if m = (&member{name: name}); members[name] == nil {
+			members[name] = map[*Client]*member{}
+		}
+		c.joined[name], members[name][c] = m, m
+	}
+	m.waiting++
+	return m
+}
+
+func (c *Client) leave(m *member) {
+	members := c.service.members
+	delete(c.joined, m.name)
+	if delete(members[m.name], c); len(members[m.name]) == 0 {
+		delete(members, m.name)
+	}
+}
+
+func (s *Service) consumers(name groupName) []wire.ConsumerInfo {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := []wire.ConsumerInfo{}
+	for c, m := range s.members[name] {
+		if c.dropExpired(); m.present() {
+			all = append(all, wire.ConsumerInfo{Client: c.info, Waiting: m.waiting > 0, Held: m.held})
+		}
+	}
+	slices.SortFunc(all, func(a, b wire.ConsumerInfo) int { return cmp.Compare(a.Client.Client, b.Client.Client) })
+	return all
+}
+
+// checkConsumers refuses unless a queue has a consumer, here or on another distributor.
+func (s *Service) checkConsumers(ctx context.Context, q *queue) error {
+	found := s.hasConsumer(q.name)
+	if !found && q.conn.Outside {
+		err := q.conn.Retry(ctx, func(ctx context.Context) error {
+			groups, err := q.readGroups(ctx)
+			found = slices.ContainsFunc(groups, func(g *group) bool {
+				return g.NumWaiting > 0 || g.Delivered.Last != nil && time.Since(*g.Delivered.Last) < betweenTakes
+			})
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if !found {
+		return wire.Errorf(wire.NoConsumer, "queue %q takes messages only while it has a consumer, and it has none", q.name)
+	}
+	return nil
+}
+
+func (s *Service) hasConsumer(queue string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, members := range s.members {
+		for _, m := range members {
+			if name.queue != queue {
+				break
+			}
+			if m.present() {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,151 @@
+// Package queues keeps durable queues in JetStream: a stream for each queue and a
+// pull consumer for each group. docs/queues.md gives the behaviour and the stored form.
+//
+// Whoever uses it opens a [Client], and makes the requests of internal/wire on
+// that. Any goroutine may call anything. After a crash, what was acknowledged is
+// there, and what was not committed comes again.
+package queues
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/tickbus/tickbus/distributor/internal/jet"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// Limits on a bus's queues.
+const (
+	MaxQueues   = 1024
+	MaxGroups   = 256 // of one queue
+	MaxWindow   = 1 << 16
+	MinTimeout  = 10 * time.Millisecond
+	MaxTimeout  = 24 * time.Hour
+	MinIDWindow = 100 * time.Millisecond
+	MaxIDWindow = 24 * time.Hour
+	// maxReply is the bytes of messages past which a take or a lookup adds no more.
+	maxReply = 4 << 20
+)
+
+// What a declaration leaves at 0.
+const (
+	DefaultMaxBytes = 256 << 20
+	DefaultIDWindow = 2 * time.Minute
+	DefaultWindow   = 4096
+	DefaultTimeout  = 30 * time.Second
+)
+
+// Service is the queues of one distributor.
+type Service struct {
+	jet  *jet.Jet
+	log  *slog.Logger
+	node string // names this run in senders' ids
+
+	life    context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+
+	// arranging is held to change what exists, and to purge, so that no group is
+	// declared on messages that are about to go.
+	arranging sync.Mutex
+	starting  sync.Mutex // guards started
+	started   bool
+
+	mu      sync.Mutex // also guards the clients; never held while waiting or calling out
+	closed  bool
+	clients map[string]*Client // by sender id
+	writers map[string]*writer // of the queues that are being written
+	queues  map[string]known[*queue]
+	groups  map[groupName]known[*group]
+	members map[groupName]map[*Client]*member
+	changes uint64 // counts the times that those two were forgotten
+	ticket  uint64 // the newest
+}
+
+// New returns a service, which leaves JetStream alone until it is used.
+func New(j *jet.Jet, log *slog.Logger) *Service {
+	s := &Service{
+		jet: j, log: log, node: randomID(), ticket: wire.RandomID() >> 12,
+		clients: map[string]*Client{}, writers: map[string]*writer{}, members: map[groupName]map[*Client]*member{},
+		queues: map[string]known[*queue]{}, groups: map[groupName]known[*group]{},
+	}
+	s.life, s.end = context.WithCancel(context.Background())
+	return s
+}
+
+// Close gives what is under way a moment to finish. Close the clients first.
+func (s *Service) Close() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	defer time.AfterFunc(2*time.Second, s.end).Stop()
+	s.running.Wait()
+	s.end()
+}
+
+var errClosed = wire.Errorf(wire.Unavailable, "the connection or the distributor is closing")
+
+// connect returns the connection, and prepares it on its first use.
+func (s *Service) connect(ctx context.Context) (*jet.Conn, error) {
+	conn, err := s.jet.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.starting.Lock()
+	defer s.starting.Unlock()
+	if s.started {
+		return conn, nil
+	}
+	if conn.Outside {
+		err = s.listenForReplies(conn)
+	} else {
+		err = s.reclaim(s.life, conn)
+	}
+	s.started = err == nil
+	return conn, err
+}
+
+// known is settings that were read from JetStream, where another distributor may change them.
+type known[T any] struct {
+	value T
+	at    time.Time
+}
+
+// remember returns what read gave within the last second, or else calls it.
+func remember[K comparable, T any](s *Service, cache map[K]known[T], key K, read func() (T, error)) (T, error) {
+	s.mu.Lock()
+	k, changes := cache[key], s.changes
+	s.mu.Unlock()
+	if time.Since(k.at) < time.Second {
+		return k.value, nil
+	}
+	value, err := read()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(cache, key); err == nil && changes == s.changes {
+		cache[key] = known[T]{value, time.Now()}
+	}
+	return value, err
+}
+
+// arrange makes a change, and then forgets the settings that were known.
+func (s *Service) arrange(ctx context.Context, change func(context.Context, *jet.Conn) error) error {
+	conn, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	s.arranging.Lock()
+	defer s.arranging.Unlock()
+	defer s.forget()
+	return conn.Retry(ctx, func(ctx context.Context) error { return change(ctx, conn) })
+}
+
+func (s *Service) forget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.changes++
+	clear(s.queues)
+	clear(s.groups)
+}

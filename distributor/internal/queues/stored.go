@@ -1,0 +1,126 @@
+package queues
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"strings"
+
+	"github.com/tickbus/tickbus/distributor/internal/jet"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// This file is the stored form, which every later release must read.
+
+// format is the version of the metadata, of the subjects and of the envelope.
+const format = 1
+
+// The keys of a stream's or a consumer's metadata.
+const (
+	keyFormat  = "tickbus.format"
+	keyName    = "tickbus.name"
+	keyCreator = "tickbus.creator"
+	keyFlags   = "tickbus.flags"
+	keyFilter  = "tickbus.filter"
+	keyPaused  = "tickbus.paused"
+)
+
+const streamPrefix, subjectPrefix = "tickbus_queue_", "tickbus.queue."
+
+func streamName(queue string) string { return streamPrefix + jet.Key(queue) }
+
+// subjects returns what all of a queue's subjects start with. Next comes one of
+// 256 buckets, by the id, so that a search for an id reads few messages; and
+// then "u", or "t" and the tag's levels.
+func subjects(queue string) string { return subjectPrefix + jet.Key(queue) + "." }
+
+func bucket(id string) string { return fmt.Sprintf("%02x", byte(crc32.ChecksumIEEE([]byte(id)))) }
+
+func subjectOf(prefix string, m *wire.QueueMessage) string {
+	if m.Tag == "" {
+		return prefix + bucket(m.ID) + ".u"
+	}
+	subject := prefix + bucket(m.ID) + ".t"
+	for level := range strings.SplitSeq(m.Tag, ".") {
+		subject += "." + jet.Escape(level)
+	}
+	return subject
+}
+
+// filterSubject translates a filter, in which # is one level, and * is one or
+// more and ends the match.
+func filterSubject(queue, filter string) string {
+	if filter == "" {
+		return ""
+	}
+	subject := subjects(queue) + "*.t"
+	for level := range strings.SplitSeq(filter, ".") {
+		switch level {
+		case "*":
+			return subject + ".>"
+		case "#":
+			subject += ".*"
+		default:
+			subject += "." + jet.Escape(level)
+		}
+	}
+	return subject
+}
+
+// seal returns an envelope. A text is a uvarint size and its bytes.
+//
+//	format u8 | deadline uvarint | id, tag, sender, address: text | count uvarint | name, value: text … | body
+func seal(e *wire.QueueEntry) []byte {
+	out := append(make([]byte, 0, 32+e.Size()+len(e.Sender)+len(e.Address)), format)
+	text := func(texts ...string) {
+		for _, t := range texts {
+			out = append(binary.AppendUvarint(out, uint64(len(t))), t...)
+		}
+	}
+	out = binary.AppendUvarint(out, uint64(e.Deadline))
+	text(e.ID, e.Tag, e.Sender, e.Address)
+	out = binary.AppendUvarint(out, uint64(len(e.Headers)))
+	for _, h := range e.Headers {
+		text(h.Name, h.Value)
+	}
+	return append(out, e.Body...)
+}
+
+// unseal reads an envelope. The body shares its bytes.
+func unseal(envelope []byte) (e wire.QueueEntry, err error) {
+	if len(envelope) == 0 {
+		return e, wire.Errorf(wire.Failed, "its envelope is empty")
+	}
+	if envelope[0] != format {
+		return e, wire.Errorf(wire.Unsupported, "its envelope has format %d, and this tickbus reads format %d", envelope[0], format)
+	}
+	rest, short := envelope[1:], false
+	number := func() uint64 {
+		n, size := binary.Uvarint(rest)
+		short, rest = short || size <= 0, rest[max(size, 0):]
+		return n
+	}
+	text := func() (t string) {
+		size := number()
+		if short = short || size > uint64(len(rest)); !short {
+			t, rest = string(rest[:size]), rest[size:]
+		}
+		return t
+	}
+	e.Deadline = int64(number())
+	e.ID, e.Tag, e.Sender, e.Address = text(), text(), text(), text()
+	for count := number(); count > 0 && !short; count-- {
+		e.Headers = append(e.Headers, wire.Header{Name: text(), Value: text()})
+	}
+	if e.Body = rest; short {
+		return wire.QueueEntry{}, wire.Errorf(wire.Failed, "its envelope is cut short")
+	}
+	return e, nil
+}
+
+func checkFormat(what string, metadata map[string]string) error {
+	if found := metadata[keyFormat]; found != fmt.Sprint(format) {
+		return wire.Errorf(wire.Unsupported, "%s has format %q, and this tickbus reads format %d", what, found, format)
+	}
+	return nil
+}

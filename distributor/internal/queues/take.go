@@ -1,0 +1,207 @@
+package queues
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/tickbus/tickbus/distributor/internal/jet"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// poll is a Take or a Call that waits.
+type poll struct {
+	id     uint64
+	cancel func() // does not block
+}
+
+const (
+	// pullLife is the longest that one pull waits, lest it wait on a leader that has gone.
+	pullLife = 5 * time.Second
+	// probeLife is the least. A group that is paused or whose window is full
+	// leaves even a pull that does not wait unanswered.
+	probeLife = 250 * time.Millisecond
+	// lull is how long a pull that has some messages waits for the next.
+	lull = 5 * time.Millisecond
+)
+
+func (c *Client) take(r *wire.Take, answer func(wire.Body, error)) error {
+	name, err := nameGroup(r.Queue, r.Group)
+	if err != nil {
+		return err
+	}
+	s := c.service
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.closed || s.closed {
+		return errClosed
+	}
+	if len(c.held) >= MaxHeld {
+		if c.dropExpired(); len(c.held) >= MaxHeld {
+			return wire.Errorf(wire.Limit, "the connection holds %d messages, and the limit is %d; commit some", len(c.held), MaxHeld)
+		}
+	}
+	ctx, cancel := context.WithCancel(s.life)
+	t := &taking{Client: c, poll: poll{r.Poll, cancel}, member: c.join(name), most: int(min(max(r.Max, 1), wire.MaxBatch))}
+	if t.end = time.Now().Add(r.Wait); r.Wait < 0 {
+		t.end = time.Now().Add(math.MaxInt64)
+	}
+	c.polls[&t.poll] = struct{}{}
+	s.running.Go(func() {
+		defer cancel()
+		answer(t.finish(ctx, t.run(ctx)))
+	})
+	return nil
+}
+
+// taking is one Take.
+type taking struct {
+	*Client
+	poll
+	member *member
+	most   int
+	end    time.Time
+
+	group   *group
+	entries []wire.QueueEntry
+	acks    []string // the subject on which to settle each
+}
+
+func (t *taking) run(ctx context.Context) (err error) {
+	for probe := true; len(t.entries) == 0 && ctx.Err() == nil; {
+		if !probe && !time.Now().Before(t.end) {
+			return nil
+		}
+		if t.group, err = t.service.knownGroup(ctx, t.member.name); err != nil {
+			return err
+		}
+		// A pull that waits does so until it is full, so it is for one message.
+		wait := min(time.Until(t.end), pullLife)
+		if probe = probe && (t.most > 1 || wait < probeLife); probe {
+			probe, err = t.pull(ctx, t.most, `"no_wait":true`, max(wait, probeLife))
+		} else if probe, err = t.pull(ctx, 1, fmt.Sprintf(`"expires":%d`, max(wait, lull)), wait+probeLife); err == nil && len(t.entries) == 1 && t.most > 1 {
+			_, err = t.pull(ctx, t.most-1, `"no_wait":true`, lull)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pull adds to the entries, and reports whether there may be more to be had at
+// once, because what came was of no use.
+func (t *taking) pull(ctx context.Context, count int, how string, patience time.Duration) (again bool, err error) {
+	nc := t.group.conn.NATS
+	arrivals := make(chan *nats.Msg, count+2) // and a status or two
+	sub, err := nc.ChanSubscribe(nc.NewInbox(), arrivals)
+	if err != nil {
+		return false, err
+	}
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,%s}`, count, maxReply, how)
+	err = nc.PublishRequest("$JS.API.CONSUMER.MSG.NEXT."+t.group.Stream+"."+t.group.Name, sub.Subject, request)
+	got, status := []*nats.Msg(nil), ""
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	for waiting := err == nil; waiting && status == "" && len(got) < count; {
+		select {
+		case m := <-arrivals:
+			if m.Reply == "" {
+				status = m.Header.Get("Status")
+			} else {
+				got = append(got, m)
+				timer.Reset(lull)
+			}
+		case <-timer.C:
+			waiting = false
+		case <-ctx.Done():
+			waiting = false
+		}
+	}
+	if status == "" && len(got) < count {
+		got = append(got, withdraw(nc, sub, arrivals)...)
+	} else {
+		_ = sub.Unsubscribe() // fails only once the connection is closed
+	}
+	if len(got) == 0 && (status == "409" || status == "503" || jet.Passing(err)) {
+		// The group has been removed, or is electing a leader.
+		t.service.forget()
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-ctx.Done():
+		}
+		return true, nil
+	}
+	for _, m := range got {
+		err = errors.Join(err, t.add(m))
+	}
+	return len(got) > 0, err
+}
+
+// withdraw ends a pull, and returns the messages that were on their way. JetStream
+// takes back one that it sends after the subscription has gone.
+func withdraw(nc *nats.Conn, sub *nats.Subscription, arrivals chan *nats.Msg) (late []*nats.Msg) {
+	if sub.Drain() == nil {
+		_ = nc.FlushTimeout(time.Second) // failing that, they come again after the group's time-out
+	}
+	for len(arrivals) > 0 {
+		if m := <-arrivals; m.Reply != "" {
+			late = append(late, m)
+		}
+	}
+	return late
+}
+
+// add passes over a call whose caller has given up.
+func (t *taking) add(m *nats.Msg) error {
+	about, err := m.Metadata()
+	if err != nil {
+		return err
+	}
+	e, err := unseal(m.Data)
+	if err != nil { // it stays uncommitted, for a release that can read it
+		return unreadable(t.member.name.queue, about.Sequence.Stream, err)
+	}
+	if e.Deadline != 0 && time.Now().UnixNano() > e.Deadline {
+		return t.group.conn.NATS.Publish(m.Reply, verdicts[wire.Commit])
+	}
+	e.Offset, e.Time, e.Deliveries = about.Sequence.Stream, about.Timestamp.UnixNano(), uint32(min(about.NumDelivered, math.MaxUint32))
+	t.entries, t.acks = append(t.entries, e), append(t.acks, m.Reply)
+	return nil
+}
+
+// finish makes the client the holder of the entries, unless it has given them up.
+func (t *taking) finish(ctx context.Context, err error) (wire.Body, error) {
+	s := t.service
+	s.mu.Lock()
+	abandoned := ctx.Err() != nil // abandon cancels under the same lock
+	delete(t.polls, &t.poll)
+	t.member.waiting, t.member.seen = t.member.waiting-1, time.Now()
+	if t.group == nil && t.member.waiting+t.member.held == 0 { // there may be no such group
+		t.leave(t.member)
+	}
+	var holdings []*holding
+	for i, ack := range t.acks {
+		h := &holding{group: t.group, member: t.member, poll: t.id, ack: ack, until: t.member.seen.Add(t.group.Config.AckWait)}
+		if holdings = append(holdings, h); !abandoned && err == nil {
+			s.ticket++
+			t.entries[i].Ticket, t.held[s.ticket] = s.ticket, h
+			t.member.held++
+		}
+	}
+	s.mu.Unlock()
+	if abandoned || err != nil {
+		s.giveBack(holdings)
+	}
+	if abandoned {
+		return &wire.Taken{}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &wire.Taken{Timeout: t.group.Config.AckWait, Entries: t.entries}, nil
+}

@@ -1,0 +1,206 @@
+package queues
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tickbus/tickbus/distributor/internal/jet"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// writer stores one queue's messages in the order they were given. What comes
+// while it waits for the disk goes into the next write together.
+type writer struct {
+	*Service
+	queue   string
+	waiting []*order // Service.mu guards it
+}
+
+// order is one request's messages.
+type order struct {
+	messages []*nats.Msg
+	size     int
+	done     func([]wire.Receipt, error)
+}
+
+const (
+	// maxGathered is the bytes past which no more orders join a write.
+	maxGathered = 4 << 20
+	// headerRoom is more than the headers that JetStream needs, an id's aside.
+	headerRoom = 160
+)
+
+// produce queues messages for storing, and calls done once, from any goroutine.
+func (c *Client) produce(queue string, messages []wire.QueueMessage, deadline int64, done func([]wire.Receipt, error)) {
+	o, prefix := &order{done: done}, subjects(queue)
+	for _, m := range messages {
+		if m.ID == "" {
+			m.ID = randomID() // which makes it safe to store again after a cluster's silence
+		}
+		envelope := seal(&wire.QueueEntry{QueueMessage: m, Sender: c.sender, Address: c.info.Address, Deadline: deadline})
+		header := nats.Header{jetstream.MsgIDHeader: {jet.Escape(m.ID)}}
+		o.messages, o.size = append(o.messages, &nats.Msg{Subject: subjectOf(prefix, &m), Header: header, Data: envelope}), o.size+len(envelope)
+	}
+	s := c.service
+	s.mu.Lock()
+	w, closed := s.writers[queue], s.closed
+	if w == nil && !closed {
+		w = &writer{Service: s, queue: queue}
+		s.writers[queue] = w
+		s.running.Go(w.run)
+	}
+	if !closed {
+		w.waiting = append(w.waiting, o)
+	}
+	if s.mu.Unlock(); closed {
+		done(nil, errClosed)
+	}
+}
+
+func (w *writer) run() {
+	for orders := w.gather(); len(orders) > 0; orders = w.gather() {
+		q, err := w.knownQueue(w.life, w.queue)
+		if err == nil && q.flags()&wire.NeedsConsumer != 0 {
+			err = w.checkConsumers(w.life, q)
+		}
+		if err != nil {
+			fail(orders, err)
+			continue
+		}
+		orders = slices.DeleteFunc(orders, func(o *order) bool { return o.refuseOversize(q) })
+		w.store(q, orders)
+	}
+}
+
+// gather takes the orders for one write. With none, the writer is gone.
+func (w *writer) gather() []*order {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	n, count, size := 0, 0, 0
+	for n < len(w.waiting) && count+len(w.waiting[n].messages) <= jet.MaxBatch && size < maxGathered {
+		n, count, size = n+1, count+len(w.waiting[n].messages), size+w.waiting[n].size
+	}
+	orders := slices.Clone(w.waiting[:n])
+	if w.waiting = slices.Delete(w.waiting, 0, n); n == 0 {
+		delete(w.writers, w.queue)
+	}
+	return orders
+}
+
+func fail(orders []*order, err error) {
+	for _, o := range orders {
+		o.done(nil, err)
+	}
+}
+
+func (o *order) refuseOversize(q *queue) (refused bool) {
+	for _, m := range o.messages {
+		if size, limit := len(m.Data)+len(m.Header.Get(jetstream.MsgIDHeader))+headerRoom, int(q.conn.NATS.MaxPayload()); size > limit {
+			o.done(nil, wire.Errorf(wire.Limit, "a message of %d bytes, with its envelope, is over the NATS cluster's limit of %s; raise its max_payload", size, message.Bytes(limit)))
+			return true
+		}
+	}
+	if limits := &q.info.Config; int64(o.size) > limits.MaxBytes || limits.MaxMsgs > 0 && int64(len(o.messages)) > limits.MaxMsgs {
+		o.done(nil, wire.Errorf(wire.Limit, "%d messages in %d bytes are more than queue %q holds when it is empty", len(o.messages), o.size, q.name))
+		return true
+	}
+	return false
+}
+
+// store answers the orders. If JetStream refuses them together, it halves them,
+// so that one's known id or size is no concern of the others.
+func (w *writer) store(q *queue, orders []*order) {
+	if len(orders) == 0 {
+		return
+	}
+	var messages []*nats.Msg
+	for _, o := range orders {
+		messages = append(messages, o.messages...)
+	}
+	receipts, err := w.write(q, messages)
+	known := jet.Code(err) == jet.KnownID
+	if len(orders) > 1 && (known || errors.Is(err, wire.ErrFull)) {
+		w.store(q, orders[:len(orders)/2])
+		w.store(q, orders[len(orders)/2:])
+		return
+	}
+	if known {
+		receipts, err = w.writeAround(q, messages)
+	}
+	if err != nil {
+		fail(orders, err)
+		return
+	}
+	for _, o := range orders {
+		o.done(receipts[:len(o.messages):len(o.messages)], nil)
+		receipts = receipts[len(o.messages):]
+	}
+}
+
+// writeAround stores a batch that has known ids, in parts. Only a message that is
+// alone is told where its first copy is.
+func (w *writer) writeAround(q *queue, messages []*nats.Msg) (all []wire.Receipt, err error) {
+	for _, half := range [][]*nats.Msg{messages[:len(messages)/2], messages[len(messages)/2:]} {
+		receipts, err := w.write(q, half)
+		if jet.Code(err) == jet.KnownID && len(half) > 1 {
+			receipts, err = w.writeAround(q, half)
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, receipts...)
+	}
+	return all, nil
+}
+
+// write stores all of the messages or none, making room if it can.
+func (w *writer) write(q *queue, messages []*nats.Msg) ([]wire.Receipt, error) {
+	const tooLarge, storeFailed = 10054, 10077
+	var stored jet.Stored
+	err := q.conn.Retry(w.life, func(ctx context.Context) (err error) {
+		for {
+			stored, err = q.conn.Store(ctx, messages)
+			switch code := jet.Code(err); {
+			case code == tooLarge:
+				return wire.Errorf(wire.Paused, "queue %q is paused", q.name)
+			case code == storeFailed && strings.Contains(err.Error(), "maximum"):
+				if err := w.makeRoom(ctx, q); err != nil {
+					return err
+				}
+			case errors.Is(err, nats.ErrNoResponders):
+				if _, gone := readQueue(ctx, q.conn, q.name); errors.Is(gone, wire.ErrNotFound) {
+					return gone
+				}
+				return err
+			default:
+				return err
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	receipts := make([]wire.Receipt, len(messages))
+	for i := range receipts {
+		receipts[i] = wire.Receipt{Offset: stored.Last - uint64(len(messages)-1-i), Duplicate: stored.Duplicate}
+	}
+	return receipts, nil
+}
+
+func (s *Service) makeRoom(ctx context.Context, known *queue) error {
+	s.arranging.Lock()
+	defer s.arranging.Unlock()
+	return reading(known.conn, known.name, func(ctx context.Context, q *queue) error {
+		if purged, err := q.purge(ctx); purged || err != nil {
+			return err
+		}
+		return wire.Errorf(wire.Full, "queue %q is full, with %d messages in %d bytes; let its slowest group catch up, or raise its limit with 'tickbus queue declare'",
+			q.name, q.info.State.Msgs, q.info.State.Bytes)
+	})(ctx)
+}
