@@ -160,14 +160,14 @@ func (d *Distributor) Close() (err error) {
 		defer d.reloading.Unlock()
 		d.end()
 		err = d.closeListeners()
+		// No link must hear of subscribers going, or their topics would end as pending.
+		d.links.Configure(nil)
 		d.mu.Lock()
-		conns := d.conns
-		d.conns = nil
-		d.mu.Unlock()
-		for conn := range conns {
+		for conn := range d.conns {
 			conn.Cut(net.ErrClosed)
 		}
-		d.links.Configure(nil)
+		d.conns = nil
+		d.mu.Unlock()
 		d.running.Wait()
 		d.gateway.Close()
 		d.queues.Close()

@@ -76,10 +76,11 @@ func (p *Pump) Control(f wire.Frame) { p.encoder.Control(f) }
 func (p *Pump) Retune() { p.retune = true }
 
 // AfterAll calls pass once all that has been published so far is in the stream,
-// with every snapshot that is owed, and the end of each lane known to have ended.
+// with every snapshot that is owed, and the end of each lane that has ended.
 func (p *Pump) AfterAll(pass func()) {
 	b := barrier{map[*carried]uint64{}, pass}
 	for _, c := range p.lanes {
+		c.CheckGone()
 		b.seqs[c] = c.Seq()
 	}
 	p.barriers = append(p.barriers, b)

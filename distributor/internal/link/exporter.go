@@ -85,7 +85,7 @@ func (e *exporter) Push(body wire.Body, _ []*os.File) {
 			if !e.begun {
 				return e.passMissed(body.Sources) // ahead of the lanes, whose gaps start where these end
 			}
-			e.pump.AfterAll(func() { e.pump.Do(func() error { return e.passMissed(body.Sources) }) })
+			e.afterAll(func() error { return e.passMissed(body.Sources) })
 			return nil
 		})
 	case *wire.Delivery:
@@ -144,7 +144,11 @@ func (e *exporter) begin() error {
 	offers := e.offers
 	e.begun, e.offers = true, nil
 	for i, offer := range offers {
-		if err := e.offered(offer); err != nil {
+		// It may have ended without the topics that are wanted, so it is told as missed.
+		if offer.Seat.Gone() != 0 {
+			offer.Seat.Close()
+			_ = port.Ask(e.port, &wire.Finish{Watch: e.watch, Source: offer.Source, Failed: true}) // or the link is ending
+		} else if err := e.offered(offer); err != nil {
 			e.offers = offers[i+1:]
 			return err
 		}
@@ -153,7 +157,7 @@ func (e *exporter) begin() error {
 		e.grant(id)
 	}
 	e.early = nil
-	e.pump.AfterAll(func() { e.pump.Control(wire.Frame{Body: &wire.Mark{What: wire.MarkBegin}}) })
+	e.pump.AfterAll(func() { e.tell(&wire.Mark{What: wire.MarkBegin}) })
 	if e.onUp != nil {
 		e.onUp()
 	}
@@ -214,7 +218,7 @@ func (e *exporter) want(in *wire.Interest) error {
 	if err != nil {
 		return err
 	}
-	if len(added) > 0 {
+	if added {
 		e.pump.Retune()
 	}
 	first := !e.asked
@@ -223,11 +227,7 @@ func (e *exporter) want(in *wire.Interest) error {
 	}
 	e.port.Do(wire.Frame{Body: &wire.Want{Watch: e.watch, Subscription: in.ID, Patterns: in.Patterns, Hops: in.Hops}}, func(reply wire.Body) {
 		e.pump.Do(func() error {
-			_, err := wire.ReplyAs[*wire.OK](reply)
-			if err == nil && len(added) > 0 {
-				err = e.passLastValues(added)
-			}
-			if err != nil {
+			if _, err := wire.ReplyAs[*wire.OK](reply); err != nil {
 				return err
 			}
 			if first {
@@ -244,9 +244,16 @@ func (e *exporter) want(in *wire.Interest) error {
 	return nil
 }
 
+// grant passes last values only after the end of each lane that ended without them.
 func (e *exporter) grant(id uint64) {
-	e.pump.AfterAll(func() {
+	e.afterAll(func() error {
+		if err := e.passLastValues(e.interest.takeFresh(id)); err != nil {
+			return err
+		}
 		e.pump.MarkPlaces()
 		e.pump.Control(wire.Frame{Body: &wire.Mark{What: wire.MarkGranted, ID: id}})
+		return nil
 	})
 }
+
+func (e *exporter) afterAll(task func() error) { e.pump.AfterAll(func() { e.pump.Do(task) }) }

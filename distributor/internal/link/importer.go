@@ -80,6 +80,7 @@ func (im *importer) control(f wire.Frame) error {
 		if err != nil {
 			return err
 		}
+		_ = im.ended(body.Origin, body.Seq, false) // its gap has counted up to there
 		return im.reader.Add(body.ID, m)
 	case *wire.Mark:
 		return im.mark(body)

@@ -7,26 +7,28 @@ import (
 // interest is all that is wanted downstream of a link. The zero value is nothing.
 type interest struct {
 	wants  map[uint64]pattern.Set
-	counts map[string]int // by pattern
+	counts map[string]int  // by pattern
+	fresh  map[string]bool // patterns whose last values have yet to be passed
 	names  map[string]bool
 	wild   map[string]pattern.Pattern
 }
 
-// add returns the patterns that nobody wanted before.
-func (in *interest) add(id uint64, patterns []string) (added []string, err error) {
+// add reports whether there is a pattern that nobody wanted before.
+func (in *interest) add(id uint64, patterns []string) (added bool, err error) {
 	set, err := pattern.ParseSet(patterns)
 	if err != nil || in.wants[id] != nil {
-		return nil, err
+		return false, err
 	}
 	if in.wants == nil {
 		in.wants, in.counts, in.names, in.wild = map[uint64]pattern.Set{}, map[string]int{}, map[string]bool{}, map[string]pattern.Pattern{}
+		in.fresh = map[string]bool{}
 	}
 	in.wants[id] = set
 	for _, p := range set {
 		if in.counts[p.String()]++; in.counts[p.String()] > 1 {
 			continue
 		}
-		if added = append(added, p.String()); p.Name() != "" {
+		if added, in.fresh[p.String()] = true, true; p.Name() != "" {
 			in.names[p.Name()] = true
 		} else {
 			in.wild[p.String()] = p
@@ -40,6 +42,7 @@ func (in *interest) remove(id uint64) (changed bool) {
 	for _, p := range in.wants[id] {
 		if in.counts[p.String()]--; in.counts[p.String()] == 0 {
 			delete(in.counts, p.String())
+			delete(in.fresh, p.String())
 			delete(in.names, p.Name())
 			delete(in.wild, p.String())
 			changed = true
@@ -47,6 +50,17 @@ func (in *interest) remove(id uint64) (changed bool) {
 	}
 	delete(in.wants, id)
 	return changed
+}
+
+// takeFresh returns those of a want's patterns that no earlier call has.
+func (in *interest) takeFresh(id uint64) (patterns []string) {
+	for _, p := range in.wants[id] {
+		if in.fresh[p.String()] {
+			delete(in.fresh, p.String())
+			patterns = append(patterns, p.String())
+		}
+	}
+	return patterns
 }
 
 func (in *interest) match(topic string) bool {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/internal/testproxy"
@@ -166,5 +167,26 @@ func TestASendReachesOneClientInItsPlace(t *testing.T) {
 	}
 	if err := a.Send(t.Context(), c.ID(), "F", "X", client.Event, nil); !errors.Is(err, client.ErrNoRecipient) {
 		t.Errorf("a send after it left: %v", err)
+	}
+}
+
+func TestATopicIsFoundWhileItsPublisherEnds(t *testing.T) {
+	t.Parallel()
+	buses, _ := chain(t, "a", "b", "c")
+	for i := range 60 {
+		p := buses[0].publisher()
+		p.image("X", "old")
+		equal(t, "while it lives", buses[2].get("F", "X"), "X=old")
+		p.image("X", fmt.Sprint(i))
+		var closing sync.WaitGroup
+		closing.Go(func() {
+			time.Sleep(time.Duration(i) * 10 * time.Microsecond) // to land at each step of the join
+			must(0, p.Close())
+		})
+		r := buses[2].subscribe("X")
+		closing.Wait()
+		r.shows("X", fmt.Sprint(i, " ended"))
+		equal(t, "afterwards", buses[2].get("F", "X"), fmt.Sprint("X=", i))
+		r.close()
 	}
 }

@@ -30,6 +30,9 @@ func (e *exporter) passMissed(sources []wire.MissedSource) error {
 
 // passLastValues sends all that match, and then has the importer drop any others.
 func (e *exporter) passLastValues(patterns []string) error {
+	if len(patterns) == 0 {
+		return nil
+	}
 	get := wire.GetLastValues{Feed: e.feed, Patterns: patterns}
 	for more := true; more; more = get.After != 0 {
 		page, err := port.Call[*wire.LastValues](e.port, wire.Frame{Body: &get})
