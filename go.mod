@@ -3,6 +3,7 @@ module github.com/tickbus/tickbus
 go 1.26.0
 
 require (
+	github.com/coder/websocket v1.8.16
 	github.com/edsrzf/mmap-go v1.2.0
 	github.com/google/go-cmp v0.7.0
 	github.com/klauspost/compress v1.20.5

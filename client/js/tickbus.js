@@ -1,0 +1,834 @@
+// The tickbus client for browsers and Node. It speaks docs/websocket.md, and
+// reconnects by itself.
+
+/**
+ * A message in the JSON form. In `data`, a number that a double would change is
+ * a bigint or a JSONNumber.
+ * @typedef {object} Message
+ * @property {string} feed
+ * @property {"image" | "delta" | "event" | "gap" | "status" | "synced"} kind
+ * @property {string} [topic]
+ * @property {Codec} [codec]
+ * @property {any} [data]
+ * @property {string} [data_base64] In place of `data`, for bytes that are not text.
+ * @property {string} [error] Why the body does not decode.
+ * @property {string} [source]
+ * @property {number | bigint} [seq]
+ * @property {string} [time]
+ * @property {"live" | "stale" | "pending" | "no-image" | "not-found" | "deleted"} [status] Live, if left out.
+ * @property {"ended" | "died" | "silent" | "disconnected" | "superseded"} [reason]
+ * @property {boolean} [snapshot]
+ * @property {boolean} [sent]
+ * @property {number | bigint} [lost] On a gap; 0 if unknown.
+ */
+
+/**
+ * One subscription's start or end.
+ * @typedef {object} Notification
+ * @property {string} client The subscriber's id, for `send`.
+ * @property {string} feed
+ * @property {string} topic
+ * @property {boolean} [pattern] The topic has a wildcard.
+ * @property {boolean} add
+ * @property {number} count How many subscriptions to this topic there now are.
+ */
+
+/**
+ * @typedef {object} Options
+ * @property {string} [token]
+ * @property {string} [app] The application that the token belongs to.
+ * @property {string} [name] How the client shows in status.
+ * @property {(state: State, error?: BusError) => void} [onState]
+ * @property {new (url: string) => any} [WebSocket] For Node before 22.
+ */
+
+/**
+ * @typedef {object} Subscription
+ * @property {Promise<void>} ready Settles when the bus has first accepted or refused it.
+ * @property {() => void} close No handler is called after it.
+ */
+
+/** @typedef {"raw" | "json" | "market"} Codec */
+/** @typedef {"image" | "delta" | "event"} Kind */
+/** @typedef {"connecting" | "open" | "closed"} State */
+
+const VERSION = 1;
+const MAX_REQUEST_BYTES = 2 << 20;
+const MAX_WAITING = 1 << 16;
+const MAX_WAITING_BYTES = 64 << 20;
+const MAX_KEPT_DELTAS = 512 << 10; // characters, for one topic
+const FOLD_AFTER = 16 << 10;
+const CHECK_MS = 2000; // the bus sends a frame this often
+const SILENT_CHECKS = 5;
+const RETRY_MS = { first: 100, most: 5000 };
+
+/** A refusal by the bus, or a failure to reach it. */
+export class BusError extends Error {
+  /**
+   * @param {string} code One of those in docs/websocket.md.
+   * @param {string} message
+   */
+  constructor(code, message) {
+    super(message);
+    this.name = "BusError";
+    this.code = code;
+  }
+}
+
+/** A JSON number that a double would change. It refuses arithmetic: use `text`. */
+export class JSONNumber {
+  /** @param {string} text */
+  constructor(text) {
+    if (!/^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/.test(text)) {
+      throw new BusError("invalid", `${text} is not a JSON number`);
+    }
+    /** @readonly */
+    this.text = text;
+  }
+
+  toString() {
+    return this.text;
+  }
+
+  toJSON() {
+    return this.text;
+  }
+
+  /** @returns {never} */
+  valueOf() {
+    throw new TypeError(`${this.text} does not fit a double; round it with Number(n.text) if you mean to`);
+  }
+}
+
+// An exact number passes through JSON.parse and JSON.stringify as a string that starts with this.
+const TAG = `exact${Math.random()}${Math.random()}`.replaceAll(".", "");
+const TAGGED = new RegExp(`"${TAG}([^"]*)"`, "g");
+
+/**
+ * JSON.parse, but a number that a double would change is a bigint or a JSONNumber.
+ * @param {string} text
+ * @returns {any}
+ */
+export function parse(text) {
+  if (!/(?:^|[:,[])\s*-?(?:[\d.]{16}|[\d.]+[eE])/.test(text)) return JSON.parse(text);
+  let quoted = false;
+  const tagged = text.replace(/\\.|"|-?\d[\d.eE+-]*/g, (token) => {
+    if (token === '"') quoted = !quoted;
+    return quoted || token === '"' || fitsDouble(token) ? token : `"${TAG}${token}"`;
+  });
+  return JSON.parse(tagged, (_, value) => {
+    if (typeof value !== "string" || !value.startsWith(TAG)) return value;
+    const number = value.slice(TAG.length);
+    return /^-?\d{1,1000}$/.test(number) ? BigInt(number) : new JSONNumber(number);
+  });
+}
+
+/** @param {string} token */
+function fitsDouble(token) {
+  const double = Number(token);
+  if (/^-?\d+$/.test(token)) return Number.isSafeInteger(double);
+  return Number.isFinite(double) && digits(token) === digits(String(double));
+}
+
+/** @param {string} number */
+function digits(number) {
+  const all = number.replace(/[eE].*|[-.]/g, "").replace(/^0+/, "");
+  let end = all.length;
+  while (all[end - 1] === "0") end--;
+  return all.slice(0, end);
+}
+
+/**
+ * JSON.stringify, but it writes bigints and JSONNumbers exactly, and refuses
+ * NaN and Infinity, which would become null.
+ * @param {unknown} value
+ * @param {number} [indent]
+ * @returns {string}
+ */
+export function stringify(value, indent) {
+  /** @type {(this: any, key: string, value: unknown) => unknown} */
+  function tag(key, value) {
+    if (typeof this[key] === "bigint" || this[key] instanceof JSONNumber) return `${TAG}${this[key]}`;
+    if (typeof value === "number" && !Number.isFinite(value)) throw new BusError("invalid", `JSON has no ${value}`);
+    return value;
+  }
+  const text = JSON.stringify(value, tag, indent);
+  if (text === undefined) throw new BusError("invalid", `JSON has no ${typeof value}`);
+  return text.replace(TAGGED, "$1");
+}
+
+/**
+ * Returns the pattern that matches only the topic of this name.
+ * @param {string} name
+ */
+export function exact(name) {
+  return name.replace(/[*\\]/g, "\\$&");
+}
+
+/**
+ * Returns a bus at once, and connects in the background.
+ * @param {string | URL} url Such as ws://127.0.0.1:8080/ws. In a page it may be relative.
+ * @param {Options} [options]
+ */
+export function connect(url, options) {
+  return new Bus(url, options);
+}
+
+/** A connection to a bus. What is asked of it while it is not open waits until it is. */
+export class Bus {
+  #link;
+  #images;
+
+  /**
+   * @param {string | URL} url
+   * @param {Options} [options]
+   */
+  constructor(url, options = {}) {
+    this.#link = new Link(url, options);
+    this.#images = new Images(this.#link);
+  }
+
+  /** @returns {State} */
+  get state() {
+    return this.#link.state;
+  }
+
+  /**
+   * Delivers the topics that match, with their status, the feed's gaps, and synced.
+   * @param {string} feed
+   * @param {string | string[]} patterns
+   * @param {(message: Message) => void} handler
+   * @param {{conflate?: number, observer?: boolean, onError?: (error: BusError) => void}} [options]
+   *   `conflate` is in milliseconds. An observer never holds a lossless publisher back.
+   * @returns {Subscription}
+   */
+  subscribe(feed, patterns, handler, { conflate, observer, onError } = {}) {
+    /** @type {Map<string | undefined, Set<string>>} by source, the topics that a cut makes stale */
+    const known = new Map();
+    let joined = false;
+    const fields = { op: "subscribe", feed, patterns: [patterns].flat(), conflate_ms: conflate, observer };
+    return this.#link.stream(fields, handler, onError, {
+      opening(deliver) {
+        if (joined) deliver({ feed, kind: "gap", lost: 0 });
+        joined = false;
+      },
+      note({ source, topic, status, reason }) {
+        joined = true;
+        if (topic === undefined) return;
+        const topics = known.get(source) ?? new Set();
+        const over = ["deleted", "pending", "not-found"].includes(status) || ["ended", "died"].includes(reason);
+        if (over) topics.delete(topic);
+        else topics.add(topic);
+        if (topics.size > 0) known.set(source, topics);
+        else known.delete(source);
+      },
+      cut(deliver) {
+        for (const [source, topics] of known) {
+          for (const topic of topics) {
+            deliver({ feed, topic, kind: "status", ...(source && { source }), status: "stale", reason: "disconnected" });
+          }
+        }
+        known.clear();
+      },
+    });
+  }
+
+  /**
+   * Tells of a feed's subscriptions, present and future. A cut removes them all.
+   * @param {string} feed
+   * @param {(notification: Notification) => void} handler
+   * @param {{onError?: (error: BusError) => void}} [options]
+   * @returns {Subscription}
+   */
+  notify(feed, handler, { onError } = {}) {
+    /** @type {Map<string, Notification[]>} the adds of each topic that are in force */
+    const adds = new Map();
+    return this.#link.stream({ op: "notify", feed }, handler, onError, {
+      opening() {},
+      note(/** @type {Notification} */ n) {
+        const key = `${n.pattern} ${n.topic}`;
+        const list = adds.get(key) ?? [];
+        const mine = list.findIndex((add) => add.client === n.client);
+        if (n.add && n.count > list.length) list.push({ ...n });
+        if (!n.add && mine >= 0) list.splice(mine, 1);
+        if (list.length > 0) adds.set(key, list);
+        else adds.delete(key);
+      },
+      cut(deliver) {
+        for (const list of adds.values()) {
+          while (list.length > 0) deliver({ ...list.pop(), add: false, count: list.length });
+        }
+        adds.clear();
+      },
+    });
+  }
+
+  /**
+   * Resolves once the message is on the bus. The kind is image by default. The
+   * codec is the one last used on the feed, or else raw for text and bytes, and json for the rest.
+   * @param {string} feed
+   * @param {string} topic
+   * @param {unknown} data
+   * @param {{kind?: Kind, codec?: Codec}} [options]
+   * @returns {Promise<void>}
+   */
+  async publish(feed, topic, data, { kind = "image", codec } = {}) {
+    await this.#images.publish(feed, topic, kind, codec, data);
+  }
+
+  /**
+   * Drops a topic's state. An image brings it back.
+   * @param {string} feed
+   * @param {string} topic
+   * @returns {Promise<void>}
+   */
+  async delete(feed, topic) {
+    await this.#images.delete(feed, topic);
+  }
+
+  /**
+   * Returns the current state of the topics that match, without subscribing.
+   * @param {string} feed
+   * @param {string | string[]} [patterns]
+   * @returns {Promise<Message[]>}
+   */
+  async snapshot(feed, patterns = "*") {
+    return this.#link.request(members({ op: "snapshot", feed, patterns: [patterns].flat() }));
+  }
+
+  /**
+   * Sends raw data to one subscriber, by the id that `notify` gives.
+   * @param {string} client
+   * @param {string} feed
+   * @param {string} topic
+   * @param {string | Uint8Array} data
+   * @param {{kind?: Kind}} [options]
+   * @returns {Promise<void>}
+   */
+  async send(client, feed, topic, data, { kind } = {}) {
+    await this.#link.request(`${members({ op: "send", client, feed, topic, kind })},${body(data)}`);
+  }
+
+  /** Ends everything. What is still waiting fails. */
+  close() {
+    this.#link.close();
+  }
+}
+
+/**
+ * An object's JSON without its braces.
+ * @param {object} fields
+ */
+function members(fields) {
+  return stringify(fields).slice(1, -1);
+}
+
+/** @param {unknown} data */
+function body(data) {
+  if (!(data instanceof Uint8Array)) return `"data":${stringify(data)}`;
+  return `"data_base64":"${btoa(Array.from(data, (byte) => String.fromCharCode(byte)).join(""))}"`;
+}
+
+/**
+ * Runs the application's code. What it throws is uncaught, as from any event
+ * listener, but does not cost other handlers their messages.
+ * @param {() => void} callback
+ */
+function guarded(callback) {
+  try {
+    callback();
+  } catch (error) {
+    queueMicrotask(() => {
+      throw error;
+    });
+  }
+}
+
+/**
+ * @typedef {object} Pending A request that has yet to be answered.
+ * @property {string} text
+ * @property {boolean} sent
+ * @property {boolean} early It is older than any image of its topic that will be restored.
+ * @property {Message[]} messages
+ * @property {(messages: Message[]) => void} resolve
+ * @property {(error: BusError) => void} reject
+ * @private
+ */
+
+/**
+ * @typedef {object} Stream A subscription or a notifier.
+ * @property {() => void} open
+ * @property {(item: any) => void} take
+ * @property {(error: BusError, final: boolean) => void} cut
+ * @private
+ */
+
+/** Keeps one socket open, and matches what it says to who asked. */
+class Link {
+  /** @type {State} */
+  state = "connecting";
+  /** @type {BusError | undefined} why it is closed for good */
+  ended;
+  /** Restores what the last socket had published. */
+  onOpen = () => {};
+  /** @type {(error: BusError) => void} */
+  onEnd = () => {};
+
+  #dial;
+  #options;
+  /** @type {WebSocket | undefined} */
+  #socket;
+  /** @type {any} the next attempt, or the check for silence */
+  #timer;
+  #delay = RETRY_MS.first;
+  #wasOpen = false;
+  #lastID = 0;
+  /** @type {Map<number, Pending>} */
+  #pending = new Map();
+  #pendingBytes = 0;
+  /** @type {Map<number, Stream>} */
+  #streams = new Map();
+
+  /**
+   * @param {string | URL} url
+   * @param {Options} options
+   */
+  constructor(url, options) {
+    const Socket = options.WebSocket ?? globalThis.WebSocket;
+    if (!Socket) throw new BusError("unsupported", "there is no WebSocket here; use Node 22, or pass {WebSocket} from package ws");
+    const address = new URL(url, globalThis.location?.href);
+    if (!/^(ws|http)s?:$/.test(address.protocol)) throw new BusError("invalid", `${url} is not like ws://127.0.0.1:8080/ws`);
+    if (address.pathname === "/") address.pathname = "/ws";
+    this.#dial = () => new Socket(address.href.replace(/^http/, "ws"));
+    this.#options = options;
+    queueMicrotask(() => this.#connect());
+  }
+
+  #connect() {
+    if (!this.ended) this.#tell("connecting");
+    if (this.ended) return;
+    /** @type {WebSocket} */
+    let socket;
+    try {
+      socket = this.#dial();
+    } catch (error) {
+      this.close(new BusError("invalid", String(error)));
+      return;
+    }
+    this.#socket = socket;
+    // Checks are counted, not timed, so that a page that was frozen reads its backlog first.
+    let silence = 0;
+    this.#timer = setInterval(() => {
+      if (++silence > SILENT_CHECKS) this.#cut(new BusError("disconnected", "the bus is silent"));
+    }, CHECK_MS);
+    const { token, app, name } = this.#options;
+    socket.onopen = () => socket.send(stringify({ op: "hello", version: VERSION, acks: true, token, app, name }));
+    socket.onmessage = ({ data }) => {
+      silence = 0;
+      for (const item of parse(data)) if (this.#socket === socket) this.#take(item);
+    };
+    socket.onclose = socket.onerror = () => {
+      const what = this.state === "open" ? "the connection to the bus broke" : "the bus cannot be reached, or refuses this page's origin";
+      if (this.#socket === socket) this.#cut(new BusError("disconnected", what));
+    };
+  }
+
+  /** @param {any} item */
+  #take(item) {
+    const error = item.error && new BusError(item.error.code, item.error.message);
+    const pending = this.#pending.get(item.id);
+    if (pending && item.message) pending.messages.push(item.message);
+    else if (pending && (item.ok || error)) this.#settle(item.id, pending, error);
+    else if (item.id) this.#streams.get(item.id)?.take(item);
+    else if (item.mark) this.#socket?.send(`{"op":"ack","mark":${item.mark}}`);
+    else if (item.welcome) this.#opened();
+    else if (error && !this.#wasOpen && error.code !== "limit") this.close(error);
+    else if (error) this.#cut(error);
+  }
+
+  #opened() {
+    this.#wasOpen = true;
+    this.#delay = RETRY_MS.first;
+    const waiting = [...this.#pending.values()];
+    const streams = [...this.#streams.values()];
+    this.state = "open";
+    for (const pending of waiting) if (pending.early) this.#send(pending);
+    this.onOpen();
+    for (const stream of streams) stream.open();
+    for (const pending of waiting) if (!pending.early) this.#send(pending);
+    if (!this.ended) this.#tell("open");
+  }
+
+  /** @param {Pending} pending */
+  #send(pending) {
+    pending.sent = true;
+    this.#socket?.send(pending.text);
+  }
+
+  /**
+   * @param {number} id
+   * @param {Pending} pending
+   * @param {BusError} [error]
+   */
+  #settle(id, pending, error) {
+    this.#pending.delete(id);
+    this.#pendingBytes -= pending.text.length;
+    if (error) pending.reject(error);
+    else pending.resolve(pending.messages);
+  }
+
+  /** @param {BusError} [error] It is left out if the application closed the bus. */
+  #cut(error) {
+    clearTimeout(this.#timer);
+    const socket = this.#socket;
+    this.#socket = undefined; // closing it can call onerror at once
+    socket?.close(error ? 4000 : 1000);
+    this.state = "closed";
+    if (!this.ended) {
+      this.#timer = setTimeout(() => this.#connect(), this.#delay * (0.5 + Math.random() / 2));
+      this.#delay = Math.min(2 * this.#delay, RETRY_MS.most);
+    }
+    const interrupted = new BusError("interrupted", "the connection broke before the reply, so the request may or may not have taken effect");
+    for (const [id, pending] of this.#pending) {
+      if (this.ended || pending.sent) this.#settle(id, pending, this.ended ?? interrupted);
+    }
+    for (const stream of [...this.#streams.values()]) stream.cut(this.ended ?? interrupted, !!this.ended);
+    this.#tell("closed", error);
+  }
+
+  /** @param {BusError} [error] */
+  close(error) {
+    if (this.ended) return;
+    this.ended = error ?? new BusError("closed", "the bus has been closed");
+    this.onEnd(this.ended);
+    this.#cut(error);
+  }
+
+  /**
+   * @param {State} state
+   * @param {BusError} [error]
+   */
+  #tell(state, error) {
+    this.state = state;
+    guarded(() => this.#options.onState?.(state, error));
+  }
+
+  /**
+   * Throws unless a request could be made now, with some more waiting elsewhere.
+   * @param {string} text
+   */
+  admit(text, count = 0, bytes = 0) {
+    if (this.ended) throw this.ended;
+    if (3 * text.length > MAX_REQUEST_BYTES - 32 && new TextEncoder().encode(text).length > MAX_REQUEST_BYTES - 32) {
+      throw new BusError("limit", "the request is over the limit of 2 MiB");
+    }
+    if (this.#pending.size + count >= MAX_WAITING || this.#pendingBytes + bytes > MAX_WAITING_BYTES) {
+      throw new BusError("limit", `the limit of ${MAX_WAITING} requests or 64 MiB is waiting for the bus; await some of them`);
+    }
+  }
+
+  /**
+   * Makes a request. Its callbacks run in the order of the replies.
+   * @param {string} fields
+   * @param {Pending["resolve"]} resolve
+   * @param {Pending["reject"]} reject
+   */
+  post(fields, resolve, reject, early = false) {
+    const id = ++this.#lastID;
+    const pending = { text: `{"id":${id},${fields}}`, sent: false, early, messages: [], resolve, reject };
+    this.#pending.set(id, pending);
+    this.#pendingBytes += pending.text.length;
+    if (this.state === "open") this.#send(pending);
+  }
+
+  /**
+   * @param {string} fields
+   * @returns {Promise<Message[]>}
+   */
+  request(fields, early = false) {
+    this.admit(fields);
+    return new Promise((resolve, reject) => this.post(fields, resolve, reject, early));
+  }
+
+  /**
+   * Starts a stream, and starts it again on each new socket.
+   * @param {object} fields
+   * @param {(value: any) => void} handler
+   * @param {((error: BusError) => void) | undefined} onError
+   * @param {Record<"opening" | "cut", (deliver: (value: object) => void) => void> & {note(value: any): void}} hooks
+   * @returns {Subscription}
+   */
+  stream(fields, handler, onError, hooks) {
+    if (typeof handler !== "function") throw new BusError("invalid", "the handler is not a function");
+    const id = ++this.#lastID;
+    const text = stringify({ id, ...fields });
+    this.admit(text);
+    let accepted = false;
+    let fresh = false; // nothing has come since it was last asked for
+    /** @type {any} */
+    let retry;
+    /** @type {{resolve(): void, reject(error: BusError): void}} */
+    let first;
+    /** @type {Promise<void>} */
+    const ready = new Promise((resolve, reject) => {
+      first = { resolve, reject };
+    });
+    ready.catch(() => {}); // onError is told too
+    const active = () => this.#streams.has(id);
+    const deliver = (/** @type {object} */ value) => active() && guarded(() => handler(value));
+    const report = (/** @type {BusError} */ error) => guarded(() => (onError ?? console.error)(error));
+    const end = (/** @type {BusError} */ error) => {
+      clearTimeout(retry);
+      first.reject(error);
+      if (this.#streams.delete(id) && this.state === "open") this.#socket?.send(`{"op":"close","id":${id}}`);
+    };
+    /** @type {Stream} */
+    const stream = {
+      open: () => {
+        fresh = true;
+        if (active()) this.#socket?.send(text);
+      },
+      take: ({ ok, error, warning, message, notification }) => {
+        const value = message ?? notification;
+        if (value) {
+          if (fresh) hooks.opening(deliver);
+          fresh = false;
+          hooks.note(value);
+          deliver(value);
+        } else if (ok) {
+          accepted = true;
+          first.resolve();
+        } else if (warning) {
+          report(new BusError(warning.code, warning.message));
+        } else if (error) {
+          const refusal = new BusError(error.code, error.message);
+          // What was accepted once is tried again if the bus is only full.
+          if (accepted && fresh && error.code === "limit") retry = setTimeout(stream.open, RETRY_MS.most);
+          else stream.cut(refusal, true);
+          report(refusal);
+        }
+      },
+      cut: (error, final) => {
+        clearTimeout(retry);
+        hooks.cut(deliver);
+        if (final) end(error);
+      },
+    };
+    this.#streams.set(id, stream);
+    if (this.state === "open") stream.open();
+    return { ready, close: () => end(new BusError("closed", "the subscription has been closed")) };
+  }
+}
+
+/**
+ * @typedef {object} Change An image or a delta.
+ * @property {boolean} image
+ * @property {Codec} codec
+ * @property {string} body
+ * @property {number} time
+ * @property {(error?: BusError) => void} [settle] Set until the bus has answered.
+ * @private
+ */
+
+/**
+ * @typedef {object} Kept What a topic is restored from.
+ * @property {string} names
+ * @property {Change[]} changes
+ * @property {number} deltaSize
+ * @property {boolean} folding
+ * @private
+ */
+
+/**
+ * Publishes, and keeps each topic's last image and the deltas since. A new socket
+ * gets their sum, so that no state between them shows as live.
+ */
+class Images {
+  #link;
+  /** @type {Map<string, Kept>} */
+  #topics = new Map();
+  /** @type {Map<string, Codec>} */
+  #codecs = new Map();
+  #unsettled = 0;
+  #unsettledBytes = 0;
+
+  /** @param {Link} link */
+  constructor(link) {
+    this.#link = link;
+    link.onOpen = () => {
+      for (const kept of this.#topics.values()) this.#restore(kept);
+    };
+    link.onEnd = (error) => {
+      for (const kept of this.#topics.values()) this.#drop(kept, error);
+    };
+  }
+
+  /**
+   * @param {string} feed
+   * @param {string} topic
+   * @param {Kind} kind
+   * @param {Codec | undefined} given
+   * @param {unknown} data
+   */
+  async publish(feed, topic, kind, given, data) {
+    const names = members({ feed, topic });
+    const known = this.#codecs.get(feed);
+    const codec = given ?? known ?? (typeof data === "string" || data instanceof Uint8Array ? "raw" : "json");
+    /** @type {Change} */
+    const change = { image: kind === "image", codec, body: body(data), time: Date.now() };
+    const head = `"op":"publish",${names},${members({ kind, codec })}`;
+    const open = this.#link.state === "open";
+    const fields = `${head},${open ? "" : `${timeOf(change)},`}${change.body}`;
+    this.#link.admit(fields, open ? 0 : this.#unsettled, open ? 0 : this.#unsettledBytes);
+    if (!known) this.#codecs.set(feed, codec);
+    const kept = this.#topics.get(names);
+    try {
+      if (change.image) await this.#keep(kept ?? { names, changes: [], deltaSize: 0, folding: false }, change, fields);
+      else if (kind === "delta" && kept) await this.#keep(kept, change, fields);
+      else await this.#link.request(fields, kind === "delta");
+      this.#codecs.set(feed, codec);
+    } catch (error) {
+      if (!known) this.#codecs.delete(feed);
+      throw error;
+    }
+  }
+
+  /**
+   * @param {string} feed
+   * @param {string} topic
+   */
+  delete(feed, topic) {
+    const names = members({ feed, topic });
+    const kept = this.#topics.get(names);
+    const fields = { op: "publish", feed, topic, codec: this.#codecs.get(feed), kind: "status", status: "deleted" };
+    const done = this.#link.request(members(fields), true);
+    if (kept) this.#drop(kept);
+    return done;
+  }
+
+  /**
+   * @param {Kept} kept
+   * @param {Change} change
+   * @param {string} fields
+   * @returns {Promise<void>}
+   */
+  #keep(kept, change, fields) {
+    this.#topics.set(kept.names, kept);
+    kept.changes.push(change);
+    this.#unsettled++;
+    this.#unsettledBytes += change.body.length;
+    return new Promise((resolve, reject) => {
+      change.settle = (error) => {
+        change.settle = undefined;
+        this.#unsettled--;
+        this.#unsettledBytes -= change.body.length;
+        if (error) reject(error);
+        else resolve();
+      };
+      if (this.#link.state !== "open") return;
+      const refused = (/** @type {BusError} */ error) => {
+        if (error.code === "interrupted" && this.#topics.get(kept.names) === kept) return; // it is restored
+        kept.changes = kept.changes.filter((other) => other !== change);
+        change.settle?.(error);
+        if (kept.changes.length === 0) this.#drop(kept);
+      };
+      this.#link.post(fields, () => this.#accepted(kept, change), refused);
+    });
+  }
+
+  /**
+   * @param {Kept} kept
+   * @param {Change} change
+   */
+  #accepted(kept, change) {
+    change.settle?.();
+    if (change.image) {
+      kept.changes.splice(0, kept.changes.indexOf(change));
+      kept.deltaSize = 0;
+      return;
+    }
+    kept.deltaSize += change.body.length + 3;
+    const [image] = kept.changes;
+    const folds = image?.image && change.codec !== "raw";
+    if (folds && !kept.folding && kept.deltaSize > Math.min(FOLD_AFTER + image.body.length, MAX_KEPT_DELTAS)) this.#fold(kept, change);
+    else if (!folds && kept.deltaSize > MAX_KEPT_DELTAS) this.#forget(kept, change);
+  }
+
+  /**
+   * Has the bus add up the changes as far as one.
+   * @param {Kept} kept
+   * @param {Change} last
+   */
+  #fold(kept, last) {
+    const changes = kept.changes.slice(0, kept.changes.indexOf(last) + 1);
+    const size = kept.deltaSize;
+    const done = (/** @type {Message[]} */ [sum], /** @type {BusError=} */ error) => {
+      kept.folding = false;
+      if (kept.changes[0] !== changes[0] || error?.code === "interrupted") return;
+      if (sum?.data === undefined) return this.#forget(kept, last);
+      kept.changes.splice(0, changes.length, { ...last, image: true, body: body(sum.data) });
+      kept.deltaSize -= size;
+    };
+    kept.folding = true;
+    this.#sum("fold", kept, changes, done, (error) => done([], error));
+  }
+
+  /**
+   * Leaves a topic with nothing to restore until its next image.
+   * @param {Kept} kept
+   * @param {Change} last
+   */
+  #forget(kept, last) {
+    kept.changes.splice(0, kept.changes.indexOf(last) + 1);
+    kept.deltaSize = 0;
+  }
+
+  /** @param {Kept} kept */
+  #restore(kept) {
+    const all = [...kept.changes];
+    const start = all.findLastIndex((change) => change.image);
+    if (start < 0) return this.#drop(kept, new BusError("interrupted", "the connection broke, and the topic has no image to restore"));
+    const restored = () => {
+      for (const change of all) if (change.settle) this.#accepted(kept, change);
+    };
+    this.#sum("publish", kept, all.slice(start), restored, (error) => {
+      if (error.code === "interrupted") return;
+      // Part of its state would be a wrong state, so the topic stays stale.
+      if (!all.some((change) => change.settle) && !this.#link.ended) console.error(`tickbus: {${kept.names}} was not restored:`, error);
+      for (const change of all) change.settle?.(error);
+      this.#forget(kept, all[all.length - 1]);
+    });
+  }
+
+  /**
+   * @param {string} op
+   * @param {Kept} kept
+   * @param {Change[]} changes
+   * @param {Pending["resolve"]} resolve
+   * @param {Pending["reject"]} reject
+   */
+  #sum(op, kept, [image, ...deltas], resolve, reject) {
+    const head = `${members({ op, codec: image.codec })},${kept.names},${timeOf(deltas.at(-1) ?? image)}`;
+    const fields = `${head},${image.body},"deltas":[${deltas.map((delta) => `{${delta.body}}`)}]`;
+    try {
+      this.#link.admit(fields, -Infinity, -Infinity);
+    } catch (error) {
+      return reject(/** @type {BusError} */ (error));
+    }
+    this.#link.post(fields, resolve, reject);
+  }
+
+  /**
+   * @param {Kept} kept
+   * @param {BusError} [error]
+   */
+  #drop(kept, error) {
+    if (this.#topics.get(kept.names) === kept) this.#topics.delete(kept.names);
+    if (error || this.#link.state !== "open") for (const change of kept.changes) change.settle?.(error);
+  }
+}
+
+/** @param {Change} change */
+function timeOf(change) {
+  return `"time":"${new Date(change.time).toISOString()}"`;
+}

@@ -1,0 +1,119 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// request is one message from a WebSocket client.
+type request struct {
+	Op       string            `json:"op"`
+	ID       uint64            `json:"id"`
+	Feed     string            `json:"feed"`
+	Patterns []string          `json:"patterns"`
+	Conflate float64           `json:"conflate_ms"`
+	Observer bool              `json:"observer"`
+	Client   string            `json:"client"`
+	Deltas   []json.RawMessage `json:"deltas"`
+	Mark     uint64            `json:"mark"`
+
+	text []byte // also a message in the JSON form, for the ops that carry one
+	flaw error  // a field of the wrong type, which fails only this request
+}
+
+// item is one element of a frame to a WebSocket client.
+type item struct {
+	ID           uint64        `json:"id,omitempty"`
+	OK           bool          `json:"ok,omitempty"`
+	Error        *refusal      `json:"error,omitempty"`
+	Warning      *refusal      `json:"warning,omitempty"`
+	Welcome      *welcome      `json:"welcome,omitempty"`
+	Notification *notification `json:"notification,omitempty"`
+}
+
+type welcome struct {
+	Version  int    `json:"version"`
+	Identity string `json:"identity"`
+}
+
+type refusal struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+const codeFailed = "failed"
+
+var codeNames = map[wire.Code]string{
+	wire.Unsupported: "unsupported", wire.Invalid: "invalid", wire.Limit: "limit", wire.Denied: "denied",
+	wire.CodecMismatch: "codec-mismatch", wire.NoRecipient: "no-recipient",
+}
+
+func refusalOf(err error) *refusal {
+	return &refusal{cmp.Or(codeNames[wire.ErrorOf(err).Code], codeFailed), err.Error()}
+}
+
+// parseRequest fails only if no reply could say which request it meant.
+func parseRequest(text []byte) (*request, error) {
+	req := &request{text: text}
+	err := json.Unmarshal(text, req)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && req.ID != 0 {
+		req.flaw = wire.Errorf(wire.Invalid, "%q cannot be a JSON %.32s", wrong.Field, wrong.Value)
+	} else if err != nil || req.ID == 0 && req.Op != "ack" {
+		return nil, wire.Errorf(wire.Invalid, `%.40q is not a JSON object with an "op" and an "id" from 1`, text)
+	}
+	return req, nil
+}
+
+func (s *socket) answer(req *request) {
+	life := s.life
+	if req.Op == "publish" {
+		life = s.all.life // see serve
+	}
+	ctx, cancel := context.WithTimeout(life, requestTimeout)
+	defer cancel()
+	s.reply(req.ID, s.do(ctx, req))
+}
+
+func (s *socket) reply(id uint64, err error) {
+	if err != nil {
+		s.out.put(item{ID: id, Error: refusalOf(err)})
+	} else {
+		s.out.put(item{ID: id, OK: true})
+	}
+}
+
+func (s *socket) do(ctx context.Context, req *request) error {
+	if req.flaw != nil {
+		return req.flaw
+	}
+	switch req.Op {
+	case "subscribe":
+		return s.openStream(ctx, req, s.subscribe)
+	case "notify":
+		return s.openStream(ctx, req, s.notify)
+	case "close":
+		if stop := s.streams[req.ID]; stop != nil {
+			delete(s.streams, req.ID)
+			stop()
+		}
+		return nil
+	case "snapshot":
+		return s.snapshot(ctx, req)
+	case "publish":
+		return s.publish(ctx, req)
+	case "fold":
+		return s.fold(req)
+	case "send":
+		m, err := parseMessage(req, client.Raw)
+		if err != nil {
+			return err
+		}
+		return s.bus.Send(ctx, req.Client, req.Feed, m.Topic, m.Kind, m.Data)
+	}
+	return wire.Errorf(wire.Unsupported, "the protocol has no op %.32q", req.Op)
+}

@@ -1,0 +1,172 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/client/jsonform"
+	"github.com/tickbus/tickbus/internal/seam"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+const (
+	maxStreamsPerSocket  = 4096
+	maxSessionsPerSocket = 64
+	maxSessions          = 4096
+	maxSnapshots         = 8
+	maxConflate          = 24 * time.Hour
+)
+
+// socketSession carries some of a socket's subscriptions to one feed. When the
+// client is slow it stops reading, and so is lapped and heals like any other.
+type socketSession struct {
+	*client.Session
+	feed     string
+	observer bool
+	loop     seam.Loop
+	ids      sync.Map // of its subscriptions, for warnings
+	count    int
+}
+
+// openStream starts what goes on under a request's id until it is closed.
+func (s *socket) openStream(ctx context.Context, req *request, open func(context.Context, *request) (stop func(), err error)) error {
+	if s.streams[req.ID] != nil {
+		return wire.Errorf(wire.Invalid, "id %d is in use", req.ID)
+	}
+	if len(s.streams) == maxStreamsPerSocket {
+		return wire.Errorf(wire.Limit, "the socket has reached its limit of %d subscriptions and notifiers", maxStreamsPerSocket)
+	}
+	stop, err := open(ctx, req)
+	if err == nil {
+		s.streams[req.ID] = stop
+	}
+	return err
+}
+
+// subscribe shares a session where it can, since each keeps a table of the feed's
+// topics. One session cannot have a pattern twice.
+func (s *socket) subscribe(ctx context.Context, req *request) (stop func(), err error) {
+	if len(req.Patterns) == 0 {
+		return nil, wire.Errorf(wire.Invalid, `the subscription has no "patterns"; ["*"] is the whole feed`)
+	}
+	if req.Conflate < 0 || req.Conflate > float64(maxConflate.Milliseconds()) {
+		return nil, wire.Errorf(wire.Invalid, "conflation of %v ms is not from 0 to %v", req.Conflate, maxConflate)
+	}
+	for _, session := range s.sessions {
+		if session.feed == req.Feed && session.observer == req.Observer {
+			if stop, err = s.subscribeIn(ctx, session, req); !errors.Is(err, client.ErrDuplicateSubscription) {
+				return stop, err
+			}
+		}
+	}
+	session, err := s.openSession(req.Feed, req.Observer)
+	if err != nil {
+		return nil, err
+	}
+	return s.subscribeIn(ctx, session, req)
+}
+
+func (s *socket) subscribeIn(ctx context.Context, session *socketSession, req *request) (stop func(), err error) {
+	id := req.ID
+	session.count++
+	session.ids.Store(id, nil)
+	leave := func() {
+		session.ids.Delete(id)
+		if session.count--; session.count == 0 {
+			s.sessions = slices.DeleteFunc(s.sessions, func(other *socketSession) bool { return other == session })
+			_ = session.Close() // never fails
+		}
+	}
+	sub, err := session.Subscribe(ctx, req.Feed, req.Patterns[0], func(m *client.Message) {
+		switch full := s.out.putMessage(id, m, jsonform.Append); {
+		case !full:
+		case session.loop.Reading:
+			session.loop.Interrupt()
+		default:
+			_ = s.out.awaitWindow() // if the socket has ended, so will the session
+		}
+	}, client.Also(req.Patterns[1:]...), client.Conflate(time.Duration(req.Conflate*float64(time.Millisecond))))
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	return func() { _ = sub.Close(); leave() }, nil
+}
+
+func (s *socket) openSession(feed string, observer bool) (*socketSession, error) {
+	if len(s.sessions) == maxSessionsPerSocket {
+		return nil, wire.Errorf(wire.Limit, "the socket has reached its limit of %d feeds, a feed counting again for each repeat of a pattern", maxSessionsPerSocket)
+	}
+	if err := s.all.sessions.take(); err != nil {
+		return nil, err
+	}
+	var options []client.SessionOption
+	if observer {
+		options = append(options, client.Observer())
+	}
+	session := &socketSession{Session: s.bus.Session(options...), feed: feed, observer: observer}
+	session.loop.Between = func(bool) error { return s.out.awaitWindow() }
+	s.sessions = append(s.sessions, session)
+	s.running.Go(func() {
+		defer s.all.sessions.release()
+		for ctx := seam.With(s.life, &session.loop); ; {
+			err := session.Run(ctx)
+			if s.life.Err() != nil || errors.Is(err, client.ErrClosed) {
+				return
+			}
+			for id := range session.ids.Range {
+				s.out.put(item{ID: id.(uint64), Warning: refusalOf(err)})
+			}
+			_ = s.out.awaitWindow()
+		}
+	})
+	return session, nil
+}
+
+func (s *socket) snapshot(ctx context.Context, req *request) error {
+	if err := s.all.snapshots.take(); err != nil {
+		return err
+	}
+	defer s.all.snapshots.release()
+	messages, err := s.bus.Snapshot(ctx, req.Feed, req.Patterns...)
+	for i := 0; i < len(messages) && err == nil; i++ {
+		if s.out.putMessage(req.ID, messages[i], jsonform.AppendWithStatus) {
+			if err = s.out.awaitSpace(); err == nil {
+				err = ctx.Err()
+			}
+		}
+	}
+	return err
+}
+
+// notification is a line of `tickbus notify --json`.
+type notification struct {
+	Client  string `json:"client"`
+	Feed    string `json:"feed"`
+	Topic   string `json:"topic"`
+	Pattern bool   `json:"pattern,omitempty"`
+	Add     bool   `json:"add"`
+	Count   int    `json:"count"`
+}
+
+func (s *socket) notify(ctx context.Context, req *request) (stop func(), err error) {
+	id := req.ID
+	n, err := s.bus.Notify(ctx, req.Feed)
+	if err != nil {
+		return nil, err
+	}
+	s.running.Go(func() {
+		for note := range n.C {
+			s.out.put(item{ID: id, Notification: (*notification)(&note)})
+			_ = s.out.awaitWindow() // if the socket has ended, so will the notifier
+		}
+		if err := n.Err(); !errors.Is(err, client.ErrClosed) {
+			s.reply(id, err)
+		}
+	})
+	return func() { _ = n.Close() }, nil
+}
