@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/stream"
@@ -19,10 +20,14 @@ type remoteLoop struct {
 	tapped  map[uint64]*tapped
 	// cutOff is set from a cut until the session has caught up again. All its
 	// topics are stale meanwhile, and so is what it had yet to read.
-	cutOff  bool
-	broken  bool // the stream is of no use until it restarts
-	over    bool // see UntilEnd
-	resumes atomic.Uint64
+	cutOff bool
+	broken bool // the stream is of no use until it restarts
+	over   bool // see UntilEnd
+	// bereft is set from a restart that took sources away until one is there. The
+	// new twin has seen none, and so will never say that they have ended.
+	bereft   bool
+	syncedAt time.Time // while it is
+	resumes  atomic.Uint64
 }
 
 type tapped struct {
@@ -134,6 +139,7 @@ func (r *remoteSession) handle(found stream.Found) {
 		r.deliverLoose(r.tapped[d.Subscription], &d.Message)
 	case stream.Opened:
 		d.Channel.State = remoteSource{tapped: r.tapped[d.Channel.Subscription], passed: d.Channel.Seq}
+		r.bereft = false
 		r.noteGap(d.Channel)
 	case stream.Named:
 		if t := d.Channel.State.tapped; t != nil {
@@ -162,8 +168,17 @@ func (r *remoteSession) deliverLoose(t *tapped, m *Message) {
 		}
 		m.Seq = 0
 	}
+	if m.Kind == Synced && r.bereft && r.session.untilEnd {
+		r.syncedAt = time.Now()
+		time.AfterFunc(returnGrace, r.session.ring)
+	}
 	m.Feed = t.tap.Feed
 	t.subscriber.Deliver(m)
+}
+
+// forsaken reports whether the sources that a restart took away have had their time to come back.
+func (r *remoteSession) forsaken() bool {
+	return r.bereft && !r.syncedAt.IsZero() && time.Since(r.syncedAt) >= returnGrace
 }
 
 func (r *remoteSession) control(body wire.Body) {
@@ -217,6 +232,7 @@ func (r *remoteSession) restart() {
 	for _, t := range r.tapped {
 		t.gaps = nil
 	}
+	r.bereft, r.syncedAt = r.bereft || len(r.decoder.Channels) > 0, time.Time{}
 	r.decoder = stream.Decoder[remoteSource, remoteTopic]{}
 	r.cutOff, r.broken, r.over = false, false, false
 }

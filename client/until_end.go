@@ -44,7 +44,7 @@ const endTimeout = time.Second
 
 func (s *Session) reachedEnd() bool {
 	if s.remote != nil {
-		return s.remote.over
+		return s.remote.over || s.remote.forsaken()
 	}
 	e := &s.end
 	if maps.DeleteFunc(e.cutOff, func(_ Source, since time.Time) bool { return time.Since(since) >= returnGrace }); len(e.cutOff) > 0 {

@@ -64,6 +64,9 @@ const maxRecent = 1 << 16
 // Full reports whether the batch should be sent before any more is added.
 func (e *Encoder) Full() bool { return len(e.batch) >= fullAt }
 
+// Size returns the bytes in the batch.
+func (e *Encoder) Size() int { return len(e.batch) }
+
 // FlushTo sends the batch, if there is one.
 func (e *Encoder) FlushTo(s *Sender) error {
 	err := s.Write(e.batch)

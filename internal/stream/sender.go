@@ -173,7 +173,7 @@ func (s *Sender) Pause() {
 func (s *Sender) CanResume(position uint64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return position == s.acked || s.find(position) >= 0
+	return !s.closed && (position == s.acked || s.find(position) >= 0)
 }
 
 // Resume goes on from a position for which CanResume is true, on another connection.
@@ -181,6 +181,10 @@ func (s *Sender) CanResume(position uint64) bool {
 func (s *Sender) Resume(conn *wire.Conn, position uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.closed { // it has failed since CanResume
+		conn.Cut(ErrClosed)
+		return
+	}
 	s.conn = conn
 	for i, k := range s.kept {
 		if s.kept[i].number = 0; k.end > position {
@@ -191,10 +195,26 @@ func (s *Sender) Resume(conn *wire.Conn, position uint64) {
 	s.changed.Broadcast()
 }
 
+// Fail is Close for a stream that cannot go on. Its receiver learns that by being
+// cut off, and cannot resume it.
+func (s *Sender) Fail(cause *wire.Error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.conn != nil {
+		s.conn.Post(wire.Frame{Body: cause})
+		s.conn.Cut(cause)
+	}
+	s.close()
+}
+
 // Close makes Write fail. It may be called again.
 func (s *Sender) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.close()
+}
+
+func (s *Sender) close() {
 	grown.Add(-int64(s.window - minWindow))
 	s.closed, s.conn, s.kept, s.window = true, nil, nil, minWindow
 	s.changed.Broadcast()

@@ -21,6 +21,8 @@ const (
 	MaxSessions          = 8192
 	MaxSessionsPerClient = 256
 	MaxRelaysPerClient   = 256
+	// MaxOverlap bounds the copies of one message, or snapshot, for a session's subscriptions.
+	MaxOverlap = 64 << 20
 	// Linger is how long a client has to resume.
 	Linger = 30 * time.Second
 )

@@ -33,6 +33,7 @@ type twin struct {
 	loop    seam.Loop
 	encoder stream.Encoder
 	over    bool
+	latest  *tap // to have had a message
 
 	attention atomic.Bool // there is something below
 	mu        sync.Mutex
@@ -139,10 +140,10 @@ func (t *twin) resume(conn *wire.Conn, position, count uint64) {
 }
 
 // tap replies from a goroutine of its own, since subscribing may wait for a link.
-func (t *twin) tap(req *wire.Tap, reply func(wire.Body)) {
+func (t *twin) tap(req *wire.Tap, taps int, reply func(wire.Body)) {
 	backlog := 0
-	if t.tell(func() { t.backlog++; backlog = t.backlog }); max(backlog, len(t.taps)) > core.MaxPatternsPerClient {
-		reply(wire.Errorf(wire.Limit, "the session has reached the limit of %d subscriptions, or is not being read", core.MaxPatternsPerClient))
+	if t.tell(func() { t.backlog++; backlog = t.backlog }); max(backlog, taps) > core.MaxPatternsPerClient {
+		reply(wire.Errorf(wire.Limit, "the client has reached the limit of %d subscriptions, or the session is not being read", core.MaxPatternsPerClient))
 		return
 	}
 	tp := t.taps[req.Subscription]
@@ -220,7 +221,17 @@ func (t *twin) allowed(p port.Port) bool {
 	return true
 }
 
+var errOverlap = wire.Errorf(wire.Limit, "one message for all of a session's overlapping subscriptions is over the limit of %d MiB; join them with client.Also", MaxOverlap>>20)
+
+// handle cannot wait during a round, so a message piles up once for each subscription.
 func (tp *tap) handle(m *client.Message) {
+	if tp != tp.latest {
+		if tp.encoder.Size() > MaxOverlap {
+			tp.sender.Fail(errOverlap)
+			return
+		}
+		tp.latest = tp
+	}
 	switch tp.encoder.Message(tp.id, m); {
 	case !tp.encoder.Full():
 	case tp.loop.Reading:

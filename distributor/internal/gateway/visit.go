@@ -162,7 +162,11 @@ func (v *visit) tap(req *wire.Tap, reply func(wire.Body)) {
 		reply(wire.ErrorOf(err))
 		return
 	}
-	t.tap(req, reply)
+	taps := 0
+	for _, t := range v.twins {
+		taps += len(t.taps)
+	}
+	t.tap(req, taps, reply)
 }
 
 func (v *visit) twin(req *wire.Tap) (t *twin, err error) {
