@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"testing"
@@ -65,14 +66,14 @@ func TestDistributorKilledUnderRemoteClients(t *testing.T) {
 			pub, order := remote{}, []remote{r}
 			if where == "local" {
 				pub.process = w.publisher(Publishing{})
-			} else if pub = w.remotePublisher(how, Publishing{}); where == "remote after the reader" {
+			} else if pub = w.remotePublisher(how, Publishing{RingSize: roomy}); where == "remote after the reader" {
 				order = []remote{r, pub}
 			} else {
 				order = []remote{pub, r}
 			}
 			for range rounds(2) {
 				w.agree(pub.send(100), r.process)
-				pub.flow(where == "local").advance(100)
+				pub.flow(false).advance(100)
 				address := w.serveTCP()
 				w.seeCutOff(pub.process, r.process)
 				for _, c := range order {
@@ -205,6 +206,22 @@ func TestLineDropsEverything(t *testing.T) {
 		c.line.Retarget(how.Address)
 	}
 	w.agree(pub.process, local, r.process)
+}
+
+func TestPublisherEndsWhileTheBusIsDown(t *testing.T) {
+	t.Parallel()
+	w := emptyWorld(t)
+	line, pub := testproxy.New(w, w.serveTCP()), w.publisher(Publishing{})
+	s, c := w.dial(line.Addr()).Session(client.UntilEnd()), newChecker(rules{Remote: true})
+	get(s.Subscribe(w.context(), feed, "*", w.check(c)))
+	state := pub.send(100).rest()
+	w.pollUntil(s, func() error { return c.look().agrees(state) })
+	w.distributor.kill()
+	pub.do("End", none{})
+	line.Retarget(w.serveTCP())
+	if err := errors.Join(s.Run(w.context()), c.look().allStale(pub.id(), client.Disconnected)); err != nil {
+		w.Fatal(err)
+	}
 }
 
 func TestFailoverToTheNextAddress(t *testing.T) {
