@@ -73,7 +73,6 @@ func (r *remoteSession) registration(sub *Subscription) (wire.Frame, error) {
 		r.inbox, r.since, b.remotes[r.id] = inbox, b.resumes, r
 		s.post(func() { r.reading = inbox })
 	}
-	sub.tap.Rejoin = sub.announced
 	return wire.Frame{Body: sub.tap}, nil
 }
 

@@ -22,7 +22,6 @@ type Subscription struct {
 	watch      *watch    // nil if the session is remote
 	tap        *wire.Tap // set if it is
 	id         uint64
-	rejoin     bool // see seam.Subscribing
 
 	// Bus.mu guards these.
 	announced   bool
@@ -44,7 +43,6 @@ type subscribeConfig struct {
 	bare     bool
 	quiet    bool // providers and publishers are not told
 	tracker  lane.Tracker
-	rejoin   bool
 }
 
 // Also adds patterns to a subscription. A message that matches several is
@@ -93,7 +91,7 @@ func (s *Session) Subscribe(ctx context.Context, feed, topics string, handler fu
 		option(&config)
 	}
 	if hook := seam.Of[*seam.Subscribing](ctx); hook != nil {
-		config.quiet, config.tracker, config.rejoin = hook.Quiet, hook.Tracker, hook.Rejoin
+		config.quiet, config.tracker = hook.Quiet, hook.Tracker
 	}
 	if err := message.CheckName("feed", feed); err != nil {
 		return nil, err
@@ -130,7 +128,7 @@ func (s *Session) newSubscription(feed string, config subscribeConfig, handler f
 	if s.closing {
 		return nil, errSessionClosed
 	}
-	sub := &Subscription{subscriber: lane.Subscriber{Patterns: set, Handler: handler, Conflate: config.conflate, Tracker: config.tracker}, session: s, id: b.nextID(), rejoin: config.rejoin}
+	sub := &Subscription{subscriber: lane.Subscriber{Patterns: set, Handler: handler, Conflate: config.conflate, Tracker: config.tracker}, session: s, id: b.nextID()}
 	if s.remote != nil {
 		return sub, s.remote.add(sub, feed, config)
 	}
@@ -198,9 +196,7 @@ func (sub *Subscription) join() {
 	since := map[*source]uint64{}
 	for _, src := range w.open {
 		if src.Gone() == 0 {
-			if since[src] = src.Applied() + 1; sub.rejoin {
-				since[src] = 0
-			}
+			since[src] = src.Applied() + 1
 		}
 	}
 	if !sub.subscriber.Closed.Load() {

@@ -28,8 +28,6 @@ type Dialer func(ctx context.Context) (conn Conn, instance uint64, err error)
 type Subscribing struct {
 	Tracker lane.Tracker // may be nil
 	Quiet   bool         // providers are not told
-	// Rejoin has it start exactly where Tracker is told, since its gap is counted to there.
-	Rejoin bool
 }
 
 // Loop is for Session.Run, and is used by one goroutine at a time.

@@ -57,7 +57,6 @@ type Tap struct {
 	Conflate     time.Duration
 	WithoutData  bool
 	Quiet        bool // providers are not told
-	Rejoin       bool // the client has had this subscription before
 }
 
 func (b *Tap) fields(c *coder) {
@@ -69,7 +68,6 @@ func (b *Tap) fields(c *coder) {
 	u64(c, &b.Conflate)
 	flag(c, &b.WithoutData)
 	flag(c, &b.Quiet)
-	flag(c, &b.Rejoin)
 }
 
 // Untap ends a Tap.

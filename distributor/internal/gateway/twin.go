@@ -180,7 +180,7 @@ func (t *twin) open(req *wire.Tap) *tap {
 		if req.WithoutData {
 			options = append(options, client.WithoutData())
 		}
-		ctx := seam.With(ctx, &seam.Subscribing{Tracker: tp, Quiet: req.Quiet, Rejoin: req.Rejoin})
+		ctx := seam.With(ctx, &seam.Subscribing{Tracker: tp, Quiet: req.Quiet})
 		tp.sub, tp.err = t.session.Subscribe(ctx, req.Feed, req.Patterns[0], tp.handle, options...)
 		if cause := errors.Unwrap(tp.err); cause != nil {
 			tp.err = cause // the client names the feed itself
