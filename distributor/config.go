@@ -38,6 +38,9 @@ type Config struct {
 	// Replicas is how many of that cluster's servers keep each new queue. The
 	// default is 3, or 1 on a server that is in no cluster.
 	Replicas int
+	// Advertise is the address at which that cluster's registry tells clients to
+	// find this node. The default is the TCP listener's, or else the socket's.
+	Advertise string
 
 	// TCP is a host:port to listen on as well. Beyond loopback it needs both TLS
 	// and credentials, or Insecure.
@@ -119,7 +122,7 @@ func (c *Config) checkValues() error {
 			return setting("tcp.listen", invalidf("TCP address %q: %v", c.TCP, err))
 		}
 	}
-	if err := c.checkNATS(); err != nil {
+	if err := cmp.Or(c.checkNATS(), c.checkAdvertise()); err != nil {
 		return err
 	}
 	if _, err := c.rules(); err != nil {

@@ -35,6 +35,7 @@ type configFile struct {
 		Credentials string `toml:"credentials"`
 		TLSCA       string `toml:"tls_ca"`
 		Replicas    int    `toml:"replicas"`
+		Advertise   string `toml:"advertise"`
 	} `toml:"nats"`
 	Applications []struct {
 		accountTable
@@ -141,6 +142,7 @@ func (f *configFile) config(paths *resolver) Config {
 		NATSCredentials: paths.resolve("nats.credentials", f.NATS.Credentials),
 		NATSCA:          paths.resolve("nats.tls_ca", f.NATS.TLSCA),
 		Replicas:        f.NATS.Replicas,
+		Advertise:       f.NATS.Advertise,
 		Users:           accounts(f.Users),
 		Groups:          accounts(f.Groups),
 		Imports:         paths.links("import", f.Imports),

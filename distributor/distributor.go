@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/distributor/internal/cluster"
 	"github.com/tickbus/tickbus/distributor/internal/core"
 	"github.com/tickbus/tickbus/distributor/internal/gateway"
 	"github.com/tickbus/tickbus/distributor/internal/jet"
@@ -46,6 +47,7 @@ type Distributor struct {
 	links        *link.Links
 	jet          *jet.Jet
 	queues       *queues.Service
+	registry     *cluster.Registry
 	instance     uint64
 	graceEnd     time.Time
 
@@ -99,12 +101,14 @@ func Start(config Config) (*Distributor, error) {
 	d.life, d.end = context.WithCancel(context.Background())
 	d.core, d.gateway, d.links = core.New(d.instance), gateway.New(d.open), link.New(d.name, d.instance, d.open, d.log)
 	d.startQueues()
+	d.registry = cluster.NewRegistry(d.jet, d.log)
 	d.apply(settings)
 	d.running.Go(func() { d.accept(d.listener) })
 	if d.tcp != nil {
 		d.running.Go(func() { d.accept(d.tcp) })
 	}
 	d.running.Go(d.tick)
+	d.joinCluster()
 	d.serveHTTP()
 	return d, nil
 }
@@ -171,6 +175,7 @@ func (d *Distributor) Close() (err error) {
 		d.running.Wait()
 		d.gateway.Close()
 		d.queues.Close()
+		d.registry.Close()
 		d.jet.Close()
 		d.dropLanes()
 	})

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/distributor/internal/cluster"
 	"github.com/tickbus/tickbus/distributor/internal/web"
 	"github.com/tickbus/tickbus/internal/wire"
 )
@@ -62,8 +63,13 @@ func (d *Distributor) serveHTTP() {
 	if d.httpListener == nil {
 		return
 	}
+	var registry *cluster.Registry
+	if d.jet.Outside() {
+		registry = d.registry
+	}
 	d.web = web.Serve(d.httpListener, web.Bus{
-		Open: d.open, Topics: d.visitTopics, Status: func() wire.BusStatus { return d.status("") }, Log: d.log,
+		Registry: registry,
+		Open:     d.open, Topics: d.visitTopics, Status: func() wire.BusStatus { return d.status("") }, Log: d.log,
 		Policy: func() *access.Policy {
 			d.mu.Lock()
 			defer d.mu.Unlock()

@@ -60,6 +60,7 @@ func newServeFlags(cmd *cobra.Command) *serveFlags {
 	flags.StringArray("http-origin", nil, "let pages from this `ORIGIN`, such as https://desk.example.com, use it (repeatable)")
 	flags.Bool("insecure", false, "allow a listener beyond loopback without TLS or credentials")
 	flags.String("nats", "", "keep queues in the outside JetStream cluster at `URL` (several, separated by commas), not under --data")
+	flags.String("advertise", "", "with --nats, the `ADDR` at which clients find this node (default: that of --tcp, or else the socket)")
 	flags.StringArrayVar(&f.imports, "import", nil, "bring a feed from another bus, as `FEED[=REMOTE_FEED]@ADDR` (repeatable)")
 	flags.StringArrayVar(&f.exports, "export", nil, "take a feed to another bus, as `FEED[=REMOTE_FEED]@ADDR` (repeatable)")
 	return f
@@ -73,7 +74,7 @@ func (f *serveFlags) config() (distributor.Config, error) {
 	}
 	flags := f.cmd.Flags()
 	for name, value := range map[string]*string{
-		"bus": &c.Socket, "name": &c.Name, "socket-group": &c.SocketGroup, "nats": &c.NATS,
+		"bus": &c.Socket, "name": &c.Name, "socket-group": &c.SocketGroup, "nats": &c.NATS, "advertise": &c.Advertise,
 		"http": &c.HTTP, "tcp": &c.TCP, "tls-cert": &c.TLSCert, "tls-key": &c.TLSKey, "tls-client-ca": &c.TLSClientCA,
 	} {
 		if flags.Changed(name) {

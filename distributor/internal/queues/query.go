@@ -41,6 +41,15 @@ func (s *Service) query(ctx context.Context, name string, visible func(queue str
 	return all, nil
 }
 
+// Names returns the names of all the queues, in order.
+func (s *Service) Names(ctx context.Context) ([]string, error) {
+	conn, err := s.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return listQueues(ctx, conn)
+}
+
 func listQueues(ctx context.Context, conn *jet.Conn) (names []string, err error) {
 	err = conn.Retry(ctx, func(ctx context.Context) error {
 		names = nil

@@ -88,7 +88,7 @@ func writeError(w http.ResponseWriter, err error) {
 		status = http.StatusForbidden
 	case errors.Is(err, client.ErrInvalid):
 		status = http.StatusBadRequest
-	case errors.Is(err, errors.ErrUnsupported):
+	case errors.Is(err, wire.ErrNotFound), errors.Is(err, errors.ErrUnsupported):
 		status = http.StatusNotFound
 	case errors.Is(err, client.ErrLimit):
 		status = http.StatusTooManyRequests

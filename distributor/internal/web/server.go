@@ -16,6 +16,7 @@ import (
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/distributor/internal/cluster"
 	"github.com/tickbus/tickbus/distributor/internal/port"
 	"github.com/tickbus/tickbus/internal/wire"
 )
@@ -31,7 +32,9 @@ type Bus struct {
 	Topics func(feed string, visit func(name []byte))
 	// Status is that of every feed, whoever asks.
 	Status func() wire.BusStatus
-	Log    *slog.Logger
+	// Registry is nil if the distributor is in no cluster.
+	Registry *cluster.Registry
+	Log      *slog.Logger
 }
 
 // Server serves one listener.
@@ -61,6 +64,7 @@ func Serve(listener net.Listener, bus Bus) *Server {
 	s.life, s.end = context.WithCancel(context.Background())
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
 	s.addAPI()
+	s.addNodes()
 	s.addMonitor()
 	s.addWebSocket()
 	s.http = &http.Server{
