@@ -198,15 +198,16 @@ export class Bus {
    * @param {string} feed
    * @param {string | string[]} patterns
    * @param {(message: Message) => void} handler
-   * @param {{conflate?: number, observer?: boolean, onError?: (error: BusError) => void}} [options]
+   * @param {{conflate?: number, observer?: boolean, quiet?: boolean, onError?: (error: BusError) => void}} [options]
    *   `conflate` is in milliseconds. An observer never holds a lossless publisher back.
+   *   Neither providers nor `status` hear of a quiet subscription.
    * @returns {Subscription}
    */
-  subscribe(feed, patterns, handler, { conflate, observer, onError } = {}) {
+  subscribe(feed, patterns, handler, { conflate, observer, quiet, onError } = {}) {
     /** @type {Map<string | undefined, Set<string>>} by source, the topics that a cut makes stale */
     const known = new Map();
     let joined = false;
-    const fields = { op: "subscribe", feed, patterns: [patterns].flat(), conflate_ms: conflate, observer };
+    const fields = { op: "subscribe", feed, patterns: [patterns].flat(), conflate_ms: conflate, observer, quiet };
     return this.#link.stream(fields, handler, onError, {
       opening(deliver) {
         if (joined) deliver({ feed, kind: "gap", lost: 0 });

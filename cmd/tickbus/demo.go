@@ -25,6 +25,7 @@ type demoOptions struct {
 	*app
 	duration time.Duration
 	role     string
+	http     string
 }
 
 func demoCommand(a *app) *cobra.Command {
@@ -38,11 +39,13 @@ socket, and show the subscriber's book, its rate and the measured latency.
 The market is generated, or is a tick file with its silences cut short. The demo
 ends after --duration, or with the file, and leaves nothing behind.`,
 		Example: `  tickbus demo
+  tickbus demo --http 127.0.0.1:8080
   tickbus demo 01302020.NASDAQ_ITCH50.gz --duration 30s`,
 		Args: arguments("[FILE]"),
 		RunE: o.run,
 	}
 	cmd.Flags().Var((*durationValue)(&o.duration), "duration", "how long to run")
+	cmd.Flags().StringVar(&o.http, "http", "", "serve the monitor on `HOST:PORT`, and run for ten minutes unless told otherwise")
 	cmd.Flags().StringVar(&o.role, "role", "", "be one of the demo's processes")
 	cmd.Flags().Lookup("role").Hidden = true
 	return cmd
@@ -57,7 +60,10 @@ func (o *demoOptions) run(cmd *cobra.Command, files []string) error {
 	case o.role != "":
 		return o.playRole(cmd, files)
 	}
-	server, err := startRole("distributor")
+	if o.http != "" && !cmd.Flags().Changed("duration") {
+		o.duration = 10 * time.Minute
+	}
+	server, err := startRole("distributor", "--http", o.http)
 	if err != nil {
 		return err
 	}
@@ -65,7 +71,7 @@ func (o *demoOptions) run(cmd *cobra.Command, files []string) error {
 	if err != nil {
 		return cmp.Or(server.stop(), err)
 	}
-	socket = strings.TrimSuffix(socket, "\n")
+	o.http, socket, _ = strings.Cut(strings.TrimSuffix(socket, "\n"), " ")
 	err = cmp.Or(o.runClients(cmd.Context(), server, socket, files), server.stop())
 	// The distributor removes its directory, unless it was killed.
 	if dir := filepath.Dir(socket); strings.HasPrefix(filepath.Base(dir), demoDirPrefix) {
@@ -94,8 +100,12 @@ func (o *demoOptions) runClients(ctx context.Context, server *role, socket strin
 	if len(files) > 0 {
 		what = escape(filepath.Base(files[0]))
 	}
+	title := fmt.Sprintf("tickbus demo: %s, through shared memory", what)
+	if o.http != "" {
+		title += "; the monitor is at " + o.http
+	}
 	o.show(subscriber.stdout, []string{
-		fmt.Sprintf("tickbus demo: %s, through shared memory", what),
+		title,
 		fmt.Sprintf("publisher (pid %d) -> subscriber (pid %d); distributor (pid %d)", publisher.Process.Pid, subscriber.Process.Pid, server.Process.Pid),
 		"",
 	})

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -67,9 +68,9 @@ func (o *demoOptions) distribute(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d, err := distributor.Start(distributor.Config{Socket: filepath.Join(dir, "bus.sock"), Name: "demo", Logger: o.log})
+	d, err := distributor.Start(distributor.Config{Socket: filepath.Join(dir, "bus.sock"), Name: "demo", HTTP: o.http, Logger: slog.New(&logHandler{least: slog.LevelWarn})})
 	if err == nil {
-		o.out.printf("%s\n", filepath.Join(dir, "bus.sock"))
+		o.out.printf("%s %s\n", d.HTTPAddr(), d.Addr())
 		<-ctx.Done()
 		err = d.Close()
 	}

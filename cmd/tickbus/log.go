@@ -15,11 +15,12 @@ import (
 //	tickbus: warning: a publisher died (feed LSE, pid 4242)
 type logHandler struct {
 	timed bool // for a server, whose log is read later
+	least slog.Level
 	attrs []slog.Attr
 }
 
 func (h *logHandler) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelInfo
+	return level >= h.least
 }
 
 func (h *logHandler) Handle(_ context.Context, r slog.Record) error {
@@ -46,7 +47,7 @@ func (h *logHandler) Handle(_ context.Context, r slog.Record) error {
 }
 
 func (h *logHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return &logHandler{h.timed, slices.Concat(h.attrs, attrs)}
+	return &logHandler{h.timed, h.least, slices.Concat(h.attrs, attrs)}
 }
 
 func (h *logHandler) WithGroup(string) slog.Handler { return h }

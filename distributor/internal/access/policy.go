@@ -101,6 +101,11 @@ func (p *Policy) AllowsMonitorAdmin(id Identity, feed string) bool {
 	return id.proof != anonymous && p.Allows(id, Admin, feed)
 }
 
+// AllowsMonitorManage is the same for a queue.
+func (p *Policy) AllowsMonitorManage(id Identity, queue string) bool {
+	return id.proof != anonymous && p.Allows(id, Manage, queue)
+}
+
 // SharesMemory reports whether an identity may be given lanes to map. One rule
 // that says no is enough.
 func (p *Policy) SharesMemory(id Identity) bool {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/internal/explain"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
@@ -26,6 +27,10 @@ func (s *Server) addAPI() {
 	s.handle("GET /api/v1/me", (*call).me)
 	s.handle("GET /api/v1/status", func(c *call) (any, error) { return c.bus.Status(c.ctx, c.FormValue("feed")) })
 	s.handle("GET /api/v1/topics", (*call).topics)
+	s.handle("GET /api/v1/topic", func(c *call) (any, error) {
+		return explain.Topic(c.ctx, c.bus, c.FormValue("feed"), c.FormValue("topic"))
+	})
+	s.addQueues()
 	s.handle("POST /api/v1/last-values/delete", (*call).deleteLastValues)
 	s.handle("GET /api/v1/credentials", (*call).credentials)
 	s.mux.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) {
@@ -89,6 +94,7 @@ func writeError(w http.ResponseWriter, err error) {
 	case errors.Is(err, client.ErrInvalid):
 		status = http.StatusBadRequest
 	case errors.Is(err, wire.ErrNotFound), errors.Is(err, errors.ErrUnsupported):
+	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, wire.ErrNotFound):
 		status = http.StatusNotFound
 	case errors.Is(err, client.ErrLimit):
 		status = http.StatusTooManyRequests
@@ -123,9 +129,13 @@ func (c *call) body(into any) error {
 // admin guards each change. It is never open to an anonymous client.
 func (c *call) admin(feed string) error {
 	if !c.server.Policy().AllowsMonitorAdmin(c.id, feed) {
-		return wire.Errorf(wire.Denied, "access denied: this needs the admin right on %q, which %v lacks; see 'tickbus token create --admin'", feed, c.id)
+		return lacksAdmin(c.id, feed)
 	}
 	return nil
+}
+
+func lacksAdmin(id access.Identity, on string) error {
+	return wire.Errorf(wire.Denied, "access denied: this needs the admin right on %q, which %v lacks; see 'tickbus token create --admin'", on, id)
 }
 
 func (c *call) me() (any, error) {
@@ -163,7 +173,7 @@ func (c *call) adminOfAll() bool { return c.admin("\x00") == nil && c.admin("\x0
 
 func (c *call) credentials() (any, error) {
 	if !c.adminOfAll() {
-		return nil, wire.Errorf(wire.Denied, "access denied: this needs the admin right on every feed, which %v lacks; see 'tickbus token create --admin'", c.id)
+		return nil, lacksAdmin(c.id, "*")
 	}
 	accounts, err := c.server.Accounts()
 	return map[string]any{"accounts": append([]Account{}, accounts...)}, err

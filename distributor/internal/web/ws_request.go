@@ -17,6 +17,7 @@ type request struct {
 	Feed     string            `json:"feed"`
 	Patterns []string          `json:"patterns"`
 	Conflate float64           `json:"conflate_ms"`
+	Quiet    bool              `json:"quiet"`
 	Observer bool              `json:"observer"`
 	Client   string            `json:"client"`
 	Deltas   []json.RawMessage `json:"deltas"`

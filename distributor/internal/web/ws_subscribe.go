@@ -81,6 +81,7 @@ func (s *socket) subscribeIn(ctx context.Context, session *socketSession, req *r
 			_ = session.Close() // never fails
 		}
 	}
+	ctx = seam.With(ctx, &seam.Subscribing{Quiet: req.Quiet})
 	sub, err := session.Subscribe(ctx, req.Feed, req.Patterns[0], func(m *client.Message) {
 		switch full := s.out.putMessage(id, m, jsonform.Append); {
 		case !full:
