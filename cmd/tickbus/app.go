@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/internal/message"
 )
 
 // app is what every command has: the global flags, the log, standard output and
@@ -43,7 +44,7 @@ func (a *app) connect(cmd *cobra.Command) (*client.Bus, error) {
 	case errors.Is(err, client.ErrInvalid):
 		return nil, usageError{err}
 	case errors.Is(err, context.DeadlineExceeded):
-		return nil, errors.New(strings.Replace(err.Error(), context.DeadlineExceeded.Error(), "tried for "+a.connectTimeout.String(), 1))
+		return nil, message.Errorf(client.ErrNoDistributor, "%s", strings.Replace(err.Error(), context.DeadlineExceeded.Error(), "tried for "+a.connectTimeout.String(), 1))
 	case err != nil:
 		return nil, err
 	}
