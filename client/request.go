@@ -111,6 +111,8 @@ type restoring struct {
 	wanted     func() bool
 	frame      func() (wire.Frame, error)
 	session    *Session // if it is one's, Run returns a refused right
+	// A watch notes its own refusal. What needs it is refused in turn, which is no news.
+	refusal, needs *error
 }
 
 // restore registers something again after a reconnection. Nobody waits for the
@@ -123,10 +125,16 @@ func (b *Bus) restore(r restoring) {
 			if refusal, ok := body.(*wire.Error); ok {
 				err = refusal
 			}
-			if err == nil || errors.Is(err, ErrInterrupted) {
+			if errors.Is(err, ErrInterrupted) {
 				return
 			}
-			if !logged {
+			if r.refusal != nil {
+				*r.refusal = err
+			}
+			if err == nil {
+				return
+			}
+			if !logged && (r.needs == nil || *r.needs == nil) {
 				logged = true
 				go b.log.Error("could not register a "+r.what+" again. Still trying", "feed", r.feed, "error", err)
 				if s := r.session; s != nil && errors.Is(err, ErrDenied) {

@@ -160,7 +160,7 @@ func (sub *Subscription) open(ctx context.Context, quiet bool) error {
 		return err
 	}
 	if _, err := call[*wire.OK](ctx, b, request{frame: sub.want}); err != nil {
-		return err
+		return w.cause(err)
 	}
 	sub.join()
 	if err := sub.fetchLastValues(ctx); err != nil || quiet {
@@ -173,7 +173,7 @@ func (sub *Subscription) open(ctx context.Context, quiet bool) error {
 		sub.announced = true
 		return sub.announcement()
 	}})
-	return err
+	return w.cause(err)
 }
 
 func (sub *Subscription) want() (wire.Frame, error) {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -29,6 +30,7 @@ type watch struct {
 	instance      uint64             // of the distributor that serial is from
 	serial        uint64
 	confirmed     bool               // a distributor has answered
+	refusal       error              // why the present distributor will not register it again
 	refusals      map[Source]refusal // live sources that it cannot read
 	lostSends     map[Source]*lane.LostSends
 }
@@ -132,15 +134,25 @@ func (w *watch) restore() {
 		w.serial = min(w.serial, r.serial-1)
 	}
 	clear(w.refusals)
-	b.restore(restoring{what: "session", feed: w.feed, session: w.session, wanted: w.wanted, frame: w.registration})
+	b.restore(restoring{what: "session", feed: w.feed, session: w.session, wanted: w.wanted, frame: w.registration, refusal: &w.refusal})
 	if b.seated {
 		w.post(w.holdAgain)
 	}
 	for _, sub := range w.subscriptions {
 		if sub.announced {
-			b.restore(restoring{what: "subscription", feed: w.feed, wanted: func() bool { return !sub.subscriber.Closed.Load() }, frame: sub.announcement})
+			b.restore(restoring{what: "subscription", feed: w.feed, wanted: func() bool { return !sub.subscriber.Closed.Load() }, frame: sub.announcement, needs: &w.refusal})
 		}
 	}
+}
+
+// cause returns why the distributor does not have the watch, if that is what a request failed of.
+func (w *watch) cause(err error) error {
+	w.session.bus.mu.Lock()
+	defer w.session.bus.mu.Unlock()
+	if w.refusal != nil && errors.Is(err, ErrInvalid) {
+		return w.refusal
+	}
+	return err
 }
 
 // takeOffer maps a lane and takes a place in it, without waiting for the loop.
