@@ -70,9 +70,7 @@ func (d *Distributor) serve(socket net.Conn) {
 	if err == nil || errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, context.Canceled) {
 		return
 	}
-	if log := d.refusalLines.pass(d.log); log != nil {
-		log.Warn("cut a client off", append(describe(g.info), "reason", err)...)
-	}
+	d.log.Warn("cut a client off", append(describe(g.info), "reason", err)...)
 	conn.Post(wire.Frame{Body: wire.ErrorOf(err)})
 }
 

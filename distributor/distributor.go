@@ -28,6 +28,7 @@ import (
 	"github.com/tickbus/tickbus/distributor/internal/link"
 	"github.com/tickbus/tickbus/distributor/internal/queues"
 	"github.com/tickbus/tickbus/distributor/internal/web"
+	"github.com/tickbus/tickbus/internal/logflood"
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/wire"
 )
@@ -37,6 +38,7 @@ type Distributor struct {
 	config       Config // as at Start
 	name         string
 	log          *slog.Logger
+	flood        *logflood.Gate
 	listener     *net.UnixListener
 	tcp          net.Listener // nil if there is none
 	httpListener net.Listener
@@ -59,8 +61,6 @@ type Distributor struct {
 	reloading  sync.Mutex
 	handshakes atomic.Int32 // over TCP
 
-	subscriptionLines, refusalLines throttle
-
 	mu      sync.Mutex // never held while waiting for a client or reading a whole lane
 	core    *core.Core
 	policy  *access.Policy
@@ -78,16 +78,14 @@ var ErrInUse = errors.New("another distributor is running")
 func Start(config Config) (*Distributor, error) {
 	host, _ := os.Hostname() // without one, the last choice below
 	d := &Distributor{
-		config:            config,
-		name:              cmp.Or(config.Name, host, "tickbus"),
-		log:               cmp.Or(config.Logger, slog.Default()),
-		instance:          wire.RandomID(),
-		subscriptionLines: throttle{perSecond: 1000},
-		refusalLines:      throttle{perSecond: 20},
-		members:           map[*member]struct{}{},
-		tickets:           map[string]ticket{},
-		conns:             map[*wire.Conn]struct{}{},
+		config:   config,
+		name:     cmp.Or(config.Name, host, "tickbus"),
+		instance: wire.RandomID(),
+		members:  map[*member]struct{}{},
+		tickets:  map[string]ticket{},
+		conns:    map[*wire.Conn]struct{}{},
 	}
+	d.flood, d.log = logflood.New(cmp.Or(config.Logger, slog.Default()))
 	settings, err := config.settings()
 	if err = cmp.Or(err, message.CheckName("bus", d.name)); err != nil {
 		return nil, err
@@ -109,6 +107,7 @@ func Start(config Config) (*Distributor, error) {
 	}
 	d.running.Go(d.tick)
 	d.joinCluster()
+	d.running.Go(func() { d.flood.Run(d.life) })
 	d.serveHTTP()
 	return d, nil
 }
@@ -178,6 +177,7 @@ func (d *Distributor) Close() (err error) {
 		d.registry.Close()
 		d.jet.Close()
 		d.dropLanes()
+		d.flood.Flush()
 	})
 	return err
 }

@@ -108,7 +108,7 @@ func (d *Distributor) keepLastValues(feed *core.Feed, s *core.Source, reason mes
 		log.Warn("dropped the oldest last values", "count", evicted, "limit", message.Bytes(core.MaxLastValueBytes))
 	}
 	if reason == message.Died {
-		log.Warn("a publisher died")
+		log.Warn("a publisher died", describe(s.Owner())...)
 	}
 	return messages
 }

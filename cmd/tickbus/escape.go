@@ -43,6 +43,11 @@ func jsonLine(value any) []byte {
 	if err != nil {
 		panic(err)
 	}
+	return append(escapeJSON(text), '\n')
+}
+
+// escapeJSON spells out the control characters that JSON itself allows.
+func escapeJSON(text []byte) []byte {
 	line := make([]byte, 0, len(text)+1)
 	for _, r := range string(text) {
 		if r > '~' && isControl(r) {
@@ -51,5 +56,5 @@ func jsonLine(value any) []byte {
 			line = utf8.AppendRune(line, r)
 		}
 	}
-	return append(line, '\n')
+	return line
 }

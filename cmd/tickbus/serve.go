@@ -3,7 +3,6 @@
 package main
 
 import (
-	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -32,7 +31,11 @@ Links given by flag use --app, --token-file or TICKBUS_TOKEN, and --tls-ca.`,
 	}
 	flags := newServeFlags(cmd)
 	check := cmd.Flags().Bool("check", false, "check the configuration and the files that it names, and exit")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	format := textLog
+	choiceFlag(cmd, &format, "log-format", "how to write the log on standard error", textLog, jsonLog)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		log := format.logger()
+		defer func() { err = format.report(log, err) }()
 		hangUp := make(chan os.Signal, 1)
 		signal.Notify(hangUp, syscall.SIGHUP)
 		r, err := newReloader(flags)
@@ -46,21 +49,20 @@ Links given by flag use --app, --token-file or TICKBUS_TOKEN, and --tls-ca.`,
 			return err
 		}
 		if *check {
-			a.log.Info("the configuration is good")
+			log.Info("the configuration is good")
 			return nil
 		}
-		log := slog.New(&logHandler{timed: true})
 		r.config.Logger = log
 		d, err := distributor.Start(r.config)
 		if err != nil {
 			return usageIfInvalid(err)
 		}
-		log.Info("listening on " + d.Addr())
+		format.announce(log, "listening on", d.Addr())
 		if address := d.TCPAddr(); address != "" {
-			log.Info("listening on " + address)
+			format.announce(log, "listening on", address)
 		}
 		if address := d.HTTPAddr(); address != "" {
-			log.Info("the monitor is at " + address)
+			format.announce(log, "the monitor is at", address)
 		}
 		r.run(cmd.Context(), d, hangUp)
 		return d.Close()

@@ -54,6 +54,9 @@ type Source struct {
 	samples    [2]sample // older, newer
 }
 
+// Owner returns the client that registered the source.
+func (s *Source) Owner() wire.ClientInfo { return s.owner }
+
 type sample struct {
 	at  time.Time
 	seq uint64
