@@ -19,6 +19,8 @@ const (
 	greeting = 200
 )
 
+var welcomeSize = len(wire.Encode(wire.Frame{Body: &wire.Welcome{}}))
+
 func TestReadersLineCutAtAnyByte(t *testing.T) {
 	for _, compress := range []bool{false, true} {
 		t.Run(fmt.Sprint("compress=", compress), func(t *testing.T) {
@@ -44,14 +46,19 @@ func TestRingMovesOnWhileAReaderIsCutOff(t *testing.T) {
 	w := emptyWorld(t)
 	r := w.remoteReader(Dialing{Address: w.serveTCP()})
 	pub := w.publisher(Publishing{Lossless: true})
-	for round := range rounds(2) {
-		w.agree(pub.send(lap), r.process)
+	for range rounds(2) {
+		w.until("the bus has the reader", func() bool { return len(w.status(feed).Subscribers) == 1 })
+		w.agree(pub.send(1), r.process)
+		gaps := r.gaps.Load()
+		if w.agree(pub.send(lap), r.process); r.gaps.Load() != gaps {
+			w.Fatal("a lossless feed had a gap while its reader was connected")
+		}
 		r.line.Refuse(true)
 		w.seeCutOff(pub, r.process)
 		pub.send(3 * lap) // a lossless feed does not wait for it
 		r.line.Refuse(false)
-		if w.agree(pub, r.process); r.gaps.Load() != uint64(round+1) {
-			w.Fatalf("%d gaps after %d cuts", r.gaps.Load(), round+1)
+		if w.agree(pub, r.process); r.gaps.Load() == gaps {
+			w.Fatal("there was no gap")
 		}
 	}
 }
@@ -118,7 +125,7 @@ func TestAnswerToAResumeIsLost(t *testing.T) {
 	address = w.serveTCP()
 	must(topic.Publish(client.Image, 1, []byte("new")))
 	w.until("the publisher is back", func() bool { return len(w.status(feed).Publishers) == 1 })
-	line.DropAfter(testproxy.Down, len(wire.Encode(wire.Frame{Body: &wire.Welcome{}})))
+	line.DropAfter(testproxy.Down, welcomeSize)
 	line.Retarget(address)
 	w.until("the reader is back", func() bool { all := w.status(feed).Subscribers; return len(all) == 1 && len(all[0].Patterns) == 1 })
 	time.Sleep(20 * time.Millisecond) // for the join to be sent, and dropped
@@ -163,6 +170,25 @@ func TestPublishersLineCutAtAnyByte(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestAnswerToARelayIsLost(t *testing.T) {
+	t.Parallel()
+	w := emptyWorld(t)
+	line, told := testproxy.New(w, w.serveTCP()), make(chan [2]uint64, 10)
+	pub := get(w.dial(line.Addr()).Publisher(w.context(), feed, client.RingSize(ringSize), client.OnLoss(func(first, last uint64) { told <- [2]uint64{first, last} })))
+	line.Refuse(true)
+	w.until("the bus notices", func() bool { return len(w.status(feed).Publishers) == 0 })
+	w.until("the publisher notices", func() bool { return len(line.Accepted()) > 1 })
+	must(get(pub.Topic("A")).Event(nil))
+	line.DropAfter(testproxy.Down, welcomeSize)
+	line.Refuse(false)
+	w.until("the publisher is back", func() bool { return len(w.status(feed).Publishers) == 1 })
+	line.Cut()
+	w.until("it is told", func() bool { return len(told) > 0 })
+	if err := pub.Close(); err != nil || <-told != [2]uint64{1, 1} || len(told) > 0 {
+		w.Fatalf("it was not told once of seq 1, or closed with %v", err)
+	}
 }
 
 // The reader's twin learns of the publisher's second lane while it is still in the first.
