@@ -93,7 +93,6 @@ func writeError(w http.ResponseWriter, err error) {
 		status = http.StatusForbidden
 	case errors.Is(err, client.ErrInvalid):
 		status = http.StatusBadRequest
-	case errors.Is(err, wire.ErrNotFound), errors.Is(err, errors.ErrUnsupported):
 	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, wire.ErrNotFound):
 		status = http.StatusNotFound
 	case errors.Is(err, client.ErrLimit):

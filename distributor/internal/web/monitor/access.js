@@ -9,7 +9,8 @@ export function signIn(why) {
   const box = input("Token", { type: "password", required: true, size: 44 });
   const controls = form(() => setToken(box.value.trim()), box, element("button", {}, "Sign in"), ...(token() ? [button("Sign out", () => setToken(""))] : []));
   const how = element("p", { className: "dim" }, "A token is kept in this tab alone. To make one that can do everything: ",
-    element("code", {}, "tickbus token create desk --data DIR --subscribe '*' --admin '*,queue:*'"));
+    element("code", {}, "tickbus token create desk --data DIR --subscribe '*,queue:*' --admin '*,queue:*'"),
+    " A bus's first token ends the open access of loopback.");
   return { nodes: [panel("Token", [], element("p", {}, why), controls, how)] };
 }
 

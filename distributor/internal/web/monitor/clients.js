@@ -16,6 +16,10 @@ export function isSlow(feed, subscriber) {
 const who = [
   { title: "Feed", text: (c) => c.feed, link: (c) => route("feed", c.feed) },
   { title: "Name", text: (c) => c.name },
+];
+
+/** @type {import("./table.js").Column<Publisher | Subscriber>[]} */
+const where = [
   { title: "From", text: whereIs, className: "mono" },
   { title: "Via", text: (c) => c.transport },
   { title: "As", text: (c) => c.identity, tone: () => "dim" },
@@ -36,6 +40,7 @@ export function clientPanels(nameFeeds) {
     { title: "Rate /s", text: (p) => count(p.rate), className: "num" },
     { title: "Messages", text: (p) => count(p.seq), className: "num" },
     { title: "Topics", text: (p) => count(p.topics), className: "num" },
+    ...where,
     { title: "Source", text: (p) => p.source, tone: () => "dim", className: "mono" },
   ]);
   const subscribers = table((/** @type {Subscriber} */ s) => s.key, "Nobody subscribes.", [
@@ -44,6 +49,7 @@ export function clientPanels(nameFeeds) {
     { title: "Lag", text: (s) => count(s.lag), tone: (s) => (s.slow ? "bad" : ""), className: "num" },
     { title: "Gaps", text: (s) => count(s.gaps), tone: (s) => (s.gaps ? "warn" : ""), className: "num" },
     { title: "Lost", text: (s) => count(s.lost), tone: (s) => (s.lost ? "warn" : ""), className: "num" },
+    ...where,
     { title: "Patterns", text: (s) => s.patterns.slice(0, 20).join(" "), className: "mono" },
   ]);
   /** @param {Feed[]} feeds */

@@ -84,14 +84,14 @@ export function feedView(name) {
   const rate = chart("Messages a second", "rate");
   const clients = clientPanels(false);
   const browser = topicBrowser(name);
-  const figures = tiles(["Messages /s", "Topics", "Last values", "Subscribers"]);
+  const figures = tiles(["Messages /s", "Topics", "Last values"]);
   const left = element("div", { className: "stack" }, figures.node, panel("Messages a second", [], rate.node));
   return {
     nodes: [element("h1", {}, name, state), element("div", { className: "split" }, left, browser.node), clients.publishers, clients.subscribers],
     update(status) {
       const feed = status.feeds.find((f) => f.feed === name) ?? { feed: name, publishers: [], subscribers: [], last_values: 0 };
       setText(state, stateOf(feed).text, stateOf(feed).tone);
-      figures.show([rateOf(feed), topicsOf(feed), feed.last_values, feed.subscribers.length].map(count));
+      figures.show([rateOf(feed), topicsOf(feed), feed.last_values].map(count));
       rate.show(historyOf(name));
       clients.show([feed]);
     },

@@ -80,6 +80,7 @@ export function marketPanels() {
       ladder.show(data ? rungsOf(data.bids, data.asks) : [], data ? undefined : "There is no image to show.");
       setText(phase, [old ? "not current" : [], data?.phase ?? []].flat().join(", "), `badge ${old || data?.phase === "halted" ? "bad" : data?.phase === "open" ? "good" : "warn"}`);
       book.className = old || data?.phase === "halted" ? "ladder old" : "ladder";
+      book.classList.toggle("counted", (data?.bids[0] ?? data?.asks[0])?.[2] !== undefined);
       const prices = aligned(trades.map((m) => m.data.trade.price));
       tradeList.show(trades.map((m, i) => ({ m, price: prices[i] })));
       mid.show(points);

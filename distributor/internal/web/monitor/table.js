@@ -23,7 +23,7 @@ const mostRows = 500;
  */
 export function table(keyOf, whenEmpty, columns) {
   const body = element("tbody");
-  const headings = columns.map((c) => element("th", { scope: "col", className: c.className === "num" ? "num" : "" }, c.title));
+  const headings = columns.map((c) => element("th", { scope: "col", className: c.className?.startsWith("num") ? c.className : "" }, c.title));
   const scroll = element("div", { className: "scroll", hidden: true }, element("table", {}, element("thead", {}, element("tr", {}, ...headings)), body));
   const note = element("p", { className: "empty" }, "Loading…");
   /** @type {Map<string, HTMLTableRowElement>} */

@@ -1,6 +1,6 @@
 import { eachFrame, get, repeat, watch } from "./api.js";
 import { button, element, messageOf, panel, route, setText } from "./dom.js";
-import { body, count, moment, statusText, statusTone, summary } from "./format.js";
+import { body, clock, count, moment, statusText, statusTone, summary } from "./format.js";
 import { marketPanels } from "./market.js";
 import { TopicState } from "./state.js";
 import { table } from "./table.js";
@@ -47,6 +47,7 @@ export function topicView(feed, topic) {
   const problem = element("p", { className: "bad", role: "alert" });
   const report = (/** @type {unknown} */ error) => setText(problem, messageOf(error));
   const reasons = element("ul");
+  const reasonsTime = element("span", { className: "dim mono" });
   const image = element("pre", { tabIndex: 0 });
   const imageTime = element("span", { className: "dim mono" });
   const market = marketPanels();
@@ -66,6 +67,7 @@ export function topicView(feed, topic) {
     [explained, explainedAt] = [status.textContent ?? "", Date.now()];
     const { explanation } = await get("topic", { feed, topic });
     reasons.replaceChildren(...explanation.map((/** @type {string} */ line) => element("li", {}, line)));
+    setText(reasonsTime, `as of ${clock(explainedAt)}`);
     setText(problem, "");
   };
 
@@ -89,7 +91,7 @@ export function topicView(feed, topic) {
   }, report);
   const stop = repeat(500, () => explain().catch(report));
 
-  const left = element("div", { className: "stack" }, panel("Why", [], reasons), panel("Current image", [imageTime], image));
+  const left = element("div", { className: "stack" }, panel("Why", [reasonsTime], reasons), panel("Current image", [imageTime], image));
   return {
     nodes: [
       element("h1", {}, element("a", { href: route("feed", feed) }, feed), element("span", { className: "dim" }, "/"), element("bdi", {}, topic), status),
