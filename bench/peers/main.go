@@ -34,6 +34,7 @@ type report struct {
 	CPUs    []int                    `json:"cpus"`
 	Missing []string                 `json:"missing_peers"`
 	Groups  map[string][]*rig.Result `json:"groups"`
+	Queues  []queueResult            `json:"queues"`
 	Targets []verdict                `json:"targets"`
 }
 
@@ -44,6 +45,8 @@ func main() {
 		err = worker.Main(os.Args[2])
 	case len(os.Args) == 3 && os.Args[1] == natsWorkerArg:
 		err = natsWorker(os.Args[2])
+	case len(os.Args) == 4 && os.Args[1] == queueServerArg:
+		err = queueServer(os.Args[2], os.Args[3])
 	default:
 		err = run()
 	}
@@ -97,8 +100,12 @@ func run() error {
 		}
 		fmt.Println(rig.Table(g.Title, all.Groups[g.Name]))
 	}
+	if all.Queues, err = measureQueues(ctx, dir, wanted, *duration); err != nil {
+		return err
+	}
 	var unjudged []string
 	all.Targets, unjudged = all.judge()
+	all.Targets = append(all.Targets, queueVerdicts(all.Queues)...)
 	fmt.Println(verdictTable(all.Targets))
 	if len(unjudged) > 0 && *only == "" {
 		fmt.Printf("Not measured in the near class: %s.\n", strings.Join(unjudged, "; "))

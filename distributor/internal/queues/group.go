@@ -98,7 +98,7 @@ func (q *queue) position(ctx context.Context, g *group) (uint64, error) {
 	if m == nil {
 		return next, err
 	}
-	return m.Sequence, nil
+	return m.Offset, nil
 }
 
 func (s *Service) declareGroup(ctx context.Context, r *wire.DeclareGroup) error {

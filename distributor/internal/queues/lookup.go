@@ -2,22 +2,40 @@ package queues
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
-// next returns the first message from an offset on that matches a subject, or nil.
-func (q *queue) next(ctx context.Context, from uint64, subject string) (*jetstream.RawStreamMsg, error) {
-	m, err := q.GetMsg(ctx, from, jetstream.WithGetMsgSubject(subject))
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
+// place is where and when a message was stored.
+type place struct {
+	Offset uint64    `json:"seq"`
+	Time   time.Time `json:"time"`
+}
+
+// next finds the first message from an offset on that matches a subject, or else returns
+// nil. It asks the leader, which the library's GetMsg does not: a replica may be behind.
+func (q *queue) next(ctx context.Context, from uint64, subject string) (*place, error) {
+	request := fmt.Appendf(nil, `{"seq":%d,"next_by_subj":%q}`, from, subject)
+	reply, err := q.conn.NATS.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+q.info.Config.Name, request)
+	if err != nil {
+		return nil, err
 	}
-	return m, err
+	var answer struct {
+		Message *place              `json:"message"`
+		Error   *jetstream.APIError `json:"error"`
+	}
+	if err = json.Unmarshal(reply.Data, &answer); answer.Error != nil && answer.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound {
+		err = answer.Error
+	}
+	return answer.Message, err
 }
 
 // search returns the first offset whose time is late enough, or else the next to be given.
@@ -39,13 +57,12 @@ func (q *queue) search(ctx context.Context, lateEnough func(stored int64) bool) 
 }
 
 // lookupPage is how long one lookup reads before it returns what it has.
-const lookupPage = 500 * time.Millisecond
+const lookupPage = 250 * time.Millisecond
 
+// lookup reads no further than the queue went when it was read.
 func (q *queue) lookup(ctx context.Context, r *wire.Lookup) (*wire.Found, error) {
-	from, subject := max(r.Offset, 1), subjects(q.name)+">"
-	if r.ID != "" {
-		subject = subjects(q.name) + bucket(r.ID) + ".>"
-	}
+	first, end := q.span()
+	from, most := max(r.Offset, first), int(min(max(r.Max, 1), wire.MaxBatch))
 	if r.From != 0 {
 		start, err := q.search(ctx, func(stored int64) bool { return stored >= r.From })
 		if err != nil {
@@ -53,22 +70,72 @@ func (q *queue) lookup(ctx context.Context, r *wire.Lookup) (*wire.Found, error)
 		}
 		from = max(from, start)
 	}
-	found, size, began := &wire.Found{}, 0, time.Now()
-	for len(found.Entries) < int(min(max(r.Max, 1), wire.MaxBatch)) && size < maxReply && time.Since(began) < lookupPage {
-		m, err := q.next(ctx, from, subject)
-		if m == nil || r.To != 0 && m.Time.UnixNano() >= r.To {
-			return found, err
-		}
-		e, err := unseal(m.Data)
+	step := most
+	if r.ID != "" {
+		step = wire.MaxBatch
+	}
+	found, size := &wire.Found{}, 0
+	for began := time.Now(); from < end; {
+		entries, err := q.read(ctx, from, step)
 		if err != nil {
-			return nil, unreadable(q.name, m.Sequence, err)
+			return nil, err
 		}
-		if e.Offset, e.Time, from = m.Sequence, m.Time.UnixNano(), m.Sequence+1; r.ID == "" || e.ID == r.ID {
-			found.Entries, size = append(found.Entries, e), size+len(m.Data)
+		for _, e := range entries {
+			if r.To != 0 && e.Time >= r.To {
+				return found, nil
+			}
+			if from = e.Offset + 1; r.ID == "" || e.ID == r.ID {
+				found.Entries, size = append(found.Entries, e), size+e.Size()
+			}
+			if len(found.Entries) == most || size >= maxReply {
+				break
+			}
+		}
+		if len(found.Entries) == most || size >= maxReply || time.Since(began) > lookupPage {
+			break
 		}
 	}
-	found.Next = from
+	if from < end {
+		found.Next = from
+	}
 	return found, nil
+}
+
+// read returns at least one message, from an offset on that the leader has reached.
+func (q *queue) read(ctx context.Context, from uint64, count int) (entries []wire.QueueEntry, err error) {
+	nc := q.conn.NATS
+	sub, err := nc.SubscribeSync(nc.NewInbox())
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = sub.Unsubscribe() }() // fails only once the connection is closed
+	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, from, count, maxReply)
+	if err := nc.PublishRequest("$JS.API.DIRECT.GET."+q.info.Config.Name, sub.Subject, request); err != nil {
+		return nil, err
+	}
+	for len(entries) < count {
+		m, err := sub.NextMsgWithContext(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if m.Header.Get("Status") != "" {
+			break
+		}
+		offset, badOffset := strconv.ParseUint(m.Header.Get(jetstream.SequenceHeader), 10, 64)
+		stored, badTime := time.Parse(time.RFC3339Nano, m.Header.Get(jetstream.TimeStampHeaer))
+		e, err := unseal(m.Data)
+		if err = errors.Join(err, badOffset, badTime); err != nil && len(entries) == 0 {
+			return nil, unreadable(q.name, offset, err)
+		} else if err != nil {
+			break // those before it are still good
+		}
+		e.Offset, e.Time = offset, stored.UnixNano()
+		entries = append(entries, e)
+	}
+	if len(entries) == 0 { // a replica is behind, or a purge has come between
+		return nil, nats.ErrNoResponders
+	}
+	return entries, nil
 }
 
 func unreadable(queue string, offset uint64, err error) error {

@@ -131,7 +131,7 @@ func createQueue(ctx context.Context, conn *jet.Conn, r *wire.DeclareQueue, crea
 	}
 	config := jetstream.StreamConfig{
 		Name: streamName(r.Queue), Subjects: []string{subjects(r.Queue) + ">"},
-		Storage: jetstream.FileStorage, Replicas: conn.Replicas, AllowAtomicPublish: true,
+		Storage: jetstream.FileStorage, Replicas: conn.Replicas, AllowAtomicPublish: true, AllowDirect: true,
 		Retention: jetstream.LimitsPolicy, Discard: jetstream.DiscardNew, MaxBytes: DefaultMaxBytes, Duplicates: DefaultIDWindow,
 		Metadata: map[string]string{keyFormat: fmt.Sprint(format), keyName: r.Queue, keyCreator: creator, keyFlags: "0"},
 	}

@@ -67,7 +67,7 @@ type Service struct {
 // New returns a service, which leaves JetStream alone until it is used.
 func New(j *jet.Jet, log *slog.Logger) *Service {
 	s := &Service{
-		jet: j, log: log, node: randomID(), ticket: wire.RandomID() >> 12,
+		jet: j, log: log, node: randomID()[:10], ticket: wire.RandomID() >> 12,
 		clients: map[string]*Client{}, writers: map[string]*writer{}, members: map[groupName]map[*Client]*member{},
 		queues: map[string]known[*queue]{}, groups: map[groupName]known[*group]{},
 	}

@@ -3,7 +3,6 @@ package queues
 import (
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"strings"
 
 	"github.com/tickbus/tickbus/distributor/internal/jet"
@@ -29,19 +28,16 @@ const streamPrefix, subjectPrefix = "tickbus_queue_", "tickbus.queue."
 
 func streamName(queue string) string { return streamPrefix + jet.Key(queue) }
 
-// subjects returns what all of a queue's subjects start with. Next comes one of
-// 256 buckets, by the id, so that a search for an id reads few messages; and
-// then "u", or "t" and the tag's levels.
+// subjects returns what all of a queue's subjects start with. Next comes "u", or
+// "t" and the tag's levels.
 func subjects(queue string) string { return subjectPrefix + jet.Key(queue) + "." }
 
-func bucket(id string) string { return fmt.Sprintf("%02x", byte(crc32.ChecksumIEEE([]byte(id)))) }
-
-func subjectOf(prefix string, m *wire.QueueMessage) string {
-	if m.Tag == "" {
-		return prefix + bucket(m.ID) + ".u"
+func subjectOf(prefix string, tag string) string {
+	if tag == "" {
+		return prefix + "u"
 	}
-	subject := prefix + bucket(m.ID) + ".t"
-	for level := range strings.SplitSeq(m.Tag, ".") {
+	subject := prefix + "t"
+	for level := range strings.SplitSeq(tag, ".") {
 		subject += "." + jet.Escape(level)
 	}
 	return subject
@@ -53,7 +49,7 @@ func filterSubject(queue, filter string) string {
 	if filter == "" {
 		return ""
 	}
-	subject := subjects(queue) + "*.t"
+	subject := subjects(queue) + "t"
 	for level := range strings.SplitSeq(filter, ".") {
 		switch level {
 		case "*":

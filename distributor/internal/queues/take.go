@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -107,17 +108,19 @@ func (t *taking) pull(ctx context.Context, count int, how string, patience time.
 	got, status := []*nats.Msg(nil), ""
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
-	for waiting := err == nil; waiting && status == "" && len(got) < count; {
+	for waiting, before := err == nil, 0; waiting && status == "" && len(got) < count; {
 		select {
 		case m := <-arrivals:
 			if m.Reply == "" {
 				status = m.Header.Get("Status")
 			} else {
-				got = append(got, m)
-				timer.Reset(lull)
+				if got = append(got, m); len(got) == 1 {
+					timer.Reset(lull)
+				}
 			}
 		case <-timer.C:
-			waiting = false
+			waiting, before = len(got) > before, len(got)
+			timer.Reset(lull)
 		case <-ctx.Done():
 			waiting = false
 		}
@@ -136,6 +139,7 @@ func (t *taking) pull(ctx context.Context, count int, how string, patience time.
 		}
 		return true, nil
 	}
+	t.entries, t.acks = slices.Grow(t.entries, len(got)), slices.Grow(t.acks, len(got))
 	for _, m := range got {
 		err = errors.Join(err, t.add(m))
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -18,8 +19,11 @@ import (
 // while it waits for the disk goes into the next write together.
 type writer struct {
 	*Service
-	queue   string
-	waiting []*order // Service.mu guards it
+	queue string
+	// Service.mu guards these.
+	waiting  []*order
+	expected int // orders, at which gathered is closed
+	gathered chan struct{}
 }
 
 // order is one request's messages.
@@ -32,6 +36,9 @@ type order struct {
 const (
 	// maxGathered is the bytes past which no more orders join a write.
 	maxGathered = 4 << 20
+	// fewestGathered is about how many single writes an atomic batch costs on a stream
+	// with one replica, which stages each in a new store: six syncs, and its removal.
+	fewestGathered = 10
 	// headerRoom is more than the headers that JetStream needs, an id's aside.
 	headerRoom = 160
 )
@@ -45,7 +52,7 @@ func (c *Client) produce(queue string, messages []wire.QueueMessage, deadline in
 		}
 		envelope := seal(&wire.QueueEntry{QueueMessage: m, Sender: c.sender, Address: c.info.Address, Deadline: deadline})
 		header := nats.Header{jetstream.MsgIDHeader: {jet.Escape(m.ID)}}
-		o.messages, o.size = append(o.messages, &nats.Msg{Subject: subjectOf(prefix, &m), Header: header, Data: envelope}), o.size+len(envelope)
+		o.messages, o.size = append(o.messages, &nats.Msg{Subject: subjectOf(prefix, m.Tag), Header: header, Data: envelope}), o.size+len(envelope)
 	}
 	s := c.service
 	s.mu.Lock()
@@ -56,7 +63,9 @@ func (c *Client) produce(queue string, messages []wire.QueueMessage, deadline in
 		s.running.Go(w.run)
 	}
 	if !closed {
-		w.waiting = append(w.waiting, o)
+		if w.waiting = append(w.waiting, o); len(w.waiting) == w.expected {
+			close(w.gathered)
+		}
 	}
 	if s.mu.Unlock(); closed {
 		done(nil, errClosed)
@@ -64,33 +73,65 @@ func (c *Client) produce(queue string, messages []wire.QueueMessage, deadline in
 }
 
 func (w *writer) run() {
-	for orders := w.gather(); len(orders) > 0; orders = w.gather() {
+	for {
 		q, err := w.knownQueue(w.life, w.queue)
+		orders := w.gather(err == nil && q.info.Config.Replicas == 1)
 		if err == nil && q.flags()&wire.NeedsConsumer != 0 {
 			err = w.checkConsumers(w.life, q)
 		}
-		if err != nil {
+		if began := time.Now(); err != nil {
 			fail(orders, err)
-			continue
+		} else if w.store(q, slices.DeleteFunc(orders, func(o *order) bool { return o.refuseOversize(q) })); len(orders) > 1 {
+			w.linger(len(orders), min(time.Since(began)/4, 5*time.Millisecond))
 		}
-		orders = slices.DeleteFunc(orders, func(o *order) bool { return o.refuseOversize(q) })
-		w.store(q, orders)
+		if w.retire() {
+			return
+		}
 	}
 }
 
-// gather takes the orders for one write. With none, the writer is gone.
-func (w *writer) gather() []*order {
+// gather takes the orders for one write.
+func (w *writer) gather(dearBatches bool) []*order {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	n, count, size := 0, 0, 0
 	for n < len(w.waiting) && count+len(w.waiting[n].messages) <= jet.MaxBatch && size < maxGathered {
 		n, count, size = n+1, count+len(w.waiting[n].messages), size+w.waiting[n].size
 	}
-	orders := slices.Clone(w.waiting[:n])
-	if w.waiting = slices.Delete(w.waiting, 0, n); n == 0 {
-		delete(w.writers, w.queue)
+	if dearBatches && count == n && n < fewestGathered {
+		n = 1
 	}
+	orders := slices.Clone(w.waiting[:n])
+	w.waiting = slices.Delete(w.waiting, 0, n)
 	return orders
+}
+
+// linger gives the producers that have just been answered a moment to come back.
+// Otherwise they would split into two crowds, each writing while the other waits.
+func (w *writer) linger(answered int, patience time.Duration) {
+	w.mu.Lock()
+	expected, gathered := min(len(w.waiting)+answered, jet.MaxBatch), make(chan struct{})
+	if len(w.waiting) >= expected {
+		w.mu.Unlock()
+		return
+	}
+	w.expected, w.gathered = expected, gathered
+	w.mu.Unlock()
+	select {
+	case <-gathered:
+	case <-time.After(patience):
+	}
+}
+
+// retire ends the writer if it has nothing to do.
+func (w *writer) retire() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.expected = 0; len(w.waiting) > 0 {
+		return false
+	}
+	delete(w.writers, w.queue)
+	return true
 }
 
 func fail(orders []*order, err error) {
