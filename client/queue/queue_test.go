@@ -6,6 +6,7 @@ import (
 	"iter"
 	"maps"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -30,7 +31,7 @@ func (w *world) collect(entries iter.Seq2[*queue.Entry, error]) (all []*queue.En
 }
 
 func (w *world) same(got, want any) {
-	if w.Helper(); !cmp.Equal(got, want, cmpopts.EquateEmpty()) {
+	if w.Helper(); !reflect.DeepEqual(got, want) && !cmp.Equal(got, want, cmpopts.EquateEmpty()) {
 		w.Fatalf("%.2000s", cmp.Diff(want, got, cmpopts.EquateEmpty()))
 	}
 }
@@ -111,7 +112,7 @@ func TestARepeatedIDIsStoredOnceWithinTheWindow(t *testing.T) {
 	q := w.queue("q", queue.Settings{})
 	w.produce(q, "a", "b")
 	w.restart()
-	w.same(w.produce(q, "c", "a", "d", "c", "b"), []queue.Receipt{{"c", 3, false}, {"a", 1, true}, {"d", 4, false}, {"c", 3, true}, {"b", 2, true}})
+	w.same(fmt.Sprint(w.produce(q, "c", "a", "d", "c", "b")), "[{c 3 false} {a 1 true} {d 4 false} {c 3 true} {b 2 true}]")
 	w.same(idsOf(w.collect(q.From(w.ctx, 0))), []string{"a", "b", "c", "d"})
 
 	brief := w.queue("brief", queue.Settings{IDWindow: 100 * time.Millisecond})
@@ -200,6 +201,7 @@ func TestAFullQueueRefusesUntilItsSlowestGroupCommits(t *testing.T) {
 	w.ok(slow.Commit(w.ctx, taken[1:]...))
 	full("e")
 	w.ok(slow.Commit(w.ctx, taken[0]))
+	w.ok(slow.Rollback(w.ctx, 0, w.take(slow, "d")...)) // it must still come first, after the purges
 	w.produce(q, "e", "f")
 	w.same(idsOf(w.collect(q.From(w.ctx, 0))), []string{"c", "d", "e", "f"})
 	full("g", "h")
@@ -228,13 +230,20 @@ func TestNothingIsLostThroughASmallQueue(t *testing.T) {
 		}
 		return nil
 	})
-	for some := range slices.Chunk(ids, 7) {
-		taken := w.take(g, some...)
-		w.ok(g.Commit(w.ctx, taken[1:]...))
-		w.ok(g.Rollback(w.ctx, 0, taken[0]))
-		w.ok(g.Commit(w.ctx, w.take(g, some[0])...))
+	committed := map[string]bool{}
+	for len(committed) < len(ids) {
+		taken, err := g.Take(w.ctx, 7, queue.Forever)
+		if w.ok(err); taken[0].Deliveries == 1 {
+			w.ok(g.Rollback(w.ctx, 0, taken[0]))
+			taken = taken[1:]
+		}
+		w.ok(g.Commit(w.ctx, taken...))
+		for _, e := range taken {
+			committed[e.ID] = true
+		}
 	}
 	w.ok(produced())
+	w.same(slices.Sorted(maps.Keys(committed)), ids)
 }
 
 func TestAQueueCanInsistOnAConsumer(t *testing.T) {
@@ -281,9 +290,9 @@ func TestRightsOnQueuesAreApartFromThoseOnFeeds(t *testing.T) {
 	w.queue("hidden", queue.Settings{})
 	all, mine := []string{"*"}, []string{"queue:ord*"}
 	for want, rights := range map[string]distributor.Rights{
-		"":                               {Publish: all, Subscribe: all, Admin: all},
-		"declare list produce":           {Publish: mine},
-		"declare group list lookup take": {Subscribe: mine},
+		"":                                {Publish: all, Subscribe: all, Admin: all},
+		"declare list produce":            {Publish: mine},
+		"declare group list lookup take":  {Subscribe: mine},
 		"change declare group list pause": {Admin: mine},
 	} {
 		token := w.grant(rights)

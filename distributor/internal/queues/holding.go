@@ -3,6 +3,7 @@ package queues
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ type holding struct {
 	group  *group
 	member *member
 	poll   uint64
+	offset uint64
 	ack    string    // the subject on which to settle it
 	until  time.Time // after which JetStream may have given it to another
 }
@@ -66,6 +68,9 @@ func (c *Client) settle(r *wire.Settle, answer func(wire.Body, error)) error {
 		} else {
 			c.release(ticket)
 		}
+	}
+	if r.Verdict == wire.Rollback && r.Delay == 0 {
+		s.noteDue(holdings)
 	}
 	s.running.Go(func() {
 		err := tell(s.life, holdings, verdict)
@@ -132,7 +137,7 @@ func (c *Client) abandon(matches func(poll uint64) bool, closing bool) {
 		holdings = append(holdings, c.held[ticket])
 		c.release(ticket)
 	}
-	if len(holdings) > 0 && !s.closed {
+	if s.noteDue(holdings); len(holdings) > 0 && !s.closed {
 		s.running.Go(func() { s.giveBack(holdings) })
 	}
 	if closing {
@@ -149,13 +154,46 @@ func (c *Client) abandon(matches func(poll uint64) bool, closing bool) {
 func (s *Service) void(queue, group string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	removed := func(name groupName) bool { return name.queue == queue && (group == "" || name.group == group) }
+	maps.DeleteFunc(s.due, func(name groupName, _ map[uint64]*holding) bool { return removed(name) })
 	for _, c := range s.clients {
 		for ticket, h := range c.held {
-			if name := h.member.name; name.queue == queue && (group == "" || name.group == group) {
+			if removed(h.member.name) {
 				c.release(ticket)
 			}
 		}
 	}
+}
+
+// noteDue records messages as rolled back, until they are taken again. In a cluster
+// it could not tell when that is. It needs Service.mu.
+func (s *Service) noteDue(holdings []*holding) {
+	for _, h := range holdings {
+		if s.jet.Outside() {
+			return
+		}
+		if s.due[h.member.name] == nil {
+			s.due[h.member.name] = map[uint64]*holding{}
+		}
+		s.due[h.member.name][h.offset] = h
+	}
+}
+
+// rollBackAgain follows a purge, which makes JetStream forget that messages were
+// rolled back, so that they would come only after their time-out.
+func (s *Service) rollBackAgain(queue string) {
+	var holdings []*holding
+	s.mu.Lock()
+	for name, due := range s.due {
+		if name.queue != queue {
+			continue
+		}
+		for _, offset := range slices.Sorted(maps.Keys(due)) {
+			holdings = append(holdings, due[offset])
+		}
+	}
+	s.mu.Unlock()
+	s.giveBack(holdings)
 }
 
 // reclaim rolls back, in order, what was held when the embedded server last stopped.

@@ -110,6 +110,7 @@ func (s *Service) declareQueue(ctx context.Context, r *wire.DeclareQueue, creato
 		if err := mayChange(); err != nil {
 			return fmt.Errorf("queue %q exists with other settings: %w", r.Queue, err)
 		}
+		defer s.rollBackAgain(q.name)
 		if err := q.checkShrinking(ctx, &config); err != nil {
 			return err
 		}

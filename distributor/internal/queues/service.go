@@ -60,8 +60,9 @@ type Service struct {
 	queues  map[string]known[*queue]
 	groups  map[groupName]known[*group]
 	members map[groupName]map[*Client]*member
-	changes uint64 // counts the times that those two were forgotten
-	ticket  uint64 // the newest
+	due     map[groupName]map[uint64]*holding // by offset
+	changes uint64                            // counts the times that those two were forgotten
+	ticket  uint64                            // the newest
 }
 
 // New returns a service, which leaves JetStream alone until it is used.
@@ -69,7 +70,7 @@ func New(j *jet.Jet, log *slog.Logger) *Service {
 	s := &Service{
 		jet: j, log: log, node: randomID()[:10], ticket: wire.RandomID() >> 12,
 		clients: map[string]*Client{}, writers: map[string]*writer{}, members: map[groupName]map[*Client]*member{},
-		queues: map[string]known[*queue]{}, groups: map[groupName]known[*group]{},
+		due: map[groupName]map[uint64]*holding{}, queues: map[string]known[*queue]{}, groups: map[groupName]known[*group]{},
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s

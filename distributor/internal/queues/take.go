@@ -23,11 +23,11 @@ type poll struct {
 const (
 	// pullLife is the longest that one pull waits, lest it wait on a leader that has gone.
 	pullLife = 5 * time.Second
-	// probeLife is the least. A group that is paused or whose window is full
-	// leaves even a pull that does not wait unanswered.
+	// probeLife is how long a pull that does not wait is given. A group that is
+	// paused or whose window is full leaves even that unanswered.
 	probeLife = 250 * time.Millisecond
-	// lull is how long a pull that has some messages waits for the next.
-	lull = 5 * time.Millisecond
+	// restLife is how long the rest of a batch may take to come.
+	restLife = 25 * time.Millisecond
 )
 
 func (c *Client) take(r *wire.Take, answer func(wire.Body, error)) error {
@@ -70,28 +70,44 @@ type taking struct {
 	group   *group
 	entries []wire.QueueEntry
 	acks    []string // the subject on which to settle each
+	behind  int      // at most so many messages are there after the last entry
 }
 
+// run pulls one message, and then as many more as there are. JetStream itself ends
+// each pull: if one is withdrawn in mid-flow, later messages overtake those on their way.
 func (t *taking) run(ctx context.Context) (err error) {
-	for probe := true; len(t.entries) == 0 && ctx.Err() == nil; {
-		if !probe && !time.Now().Before(t.end) {
+	for first := true; len(t.entries) == 0 && ctx.Err() == nil && err == nil; {
+		wait := min(time.Until(t.end), pullLife)
+		if !first && wait <= 0 {
 			return nil
 		}
 		if t.group, err = t.service.knownGroup(ctx, t.member.name); err != nil {
 			return err
 		}
-		// A pull that waits does so until it is full, so it is for one message.
-		wait := min(time.Until(t.end), pullLife)
-		if probe = probe && (t.most > 1 || wait < probeLife); probe {
-			probe, err = t.pull(ctx, t.most, `"no_wait":true`, max(wait, probeLife))
-		} else if probe, err = t.pull(ctx, 1, fmt.Sprintf(`"expires":%d`, max(wait, lull)), wait+probeLife); err == nil && len(t.entries) == 1 && t.most > 1 {
-			_, err = t.pull(ctx, t.most-1, `"no_wait":true`, lull)
-		}
-		if err != nil {
-			return err
+		if first && wait < probeLife { // so short a pull could expire before it is looked at
+			first, err = t.pull(ctx, 1, `"no_wait":true`, probeLife)
+		} else {
+			first, err = t.pull(ctx, 1, fmt.Sprintf(`"expires":%d`, wait), wait+time.Second)
 		}
 	}
-	return nil
+	if err != nil || len(t.entries) == 0 || t.most == 1 {
+		return err
+	}
+	if rest := min(t.most-1, t.behind, t.roomInWindow()-1); rest > 0 {
+		_, err = t.pull(ctx, rest, fmt.Sprintf(`"no_wait":true,"expires":%d`, restLife), restLife+time.Second)
+	}
+	return err
+}
+
+// roomInWindow knows only of what is held on this distributor.
+func (t *taking) roomInWindow() int {
+	t.service.mu.Lock()
+	defer t.service.mu.Unlock()
+	room := t.group.Config.MaxAckPending
+	for _, m := range t.service.members[t.member.name] {
+		room -= m.held
+	}
+	return room
 }
 
 // pull adds to the entries, and reports whether there may be more to be had at
@@ -108,19 +124,16 @@ func (t *taking) pull(ctx context.Context, count int, how string, patience time.
 	got, status := []*nats.Msg(nil), ""
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
-	for waiting, before := err == nil, 0; waiting && status == "" && len(got) < count; {
+	for waiting := err == nil; waiting && status == "" && len(got) < count; {
 		select {
 		case m := <-arrivals:
 			if m.Reply == "" {
 				status = m.Header.Get("Status")
 			} else {
-				if got = append(got, m); len(got) == 1 {
-					timer.Reset(lull)
-				}
+				got = append(got, m)
 			}
 		case <-timer.C:
-			waiting, before = len(got) > before, len(got)
-			timer.Reset(lull)
+			waiting = false
 		case <-ctx.Done():
 			waiting = false
 		}
@@ -174,6 +187,9 @@ func (t *taking) add(m *nats.Msg) error {
 		return t.group.conn.NATS.Publish(m.Reply, verdicts[wire.Commit])
 	}
 	e.Offset, e.Time, e.Deliveries = about.Sequence.Stream, about.Timestamp.UnixNano(), uint32(min(about.NumDelivered, math.MaxUint32))
+	if t.behind = int(min(about.NumPending, wire.MaxBatch)); e.Deliveries > 1 {
+		t.behind = wire.MaxBatch // those that are due again are not counted
+	}
 	t.entries, t.acks = append(t.entries, e), append(t.acks, m.Reply)
 	return nil
 }
@@ -190,15 +206,18 @@ func (t *taking) finish(ctx context.Context, err error) (wire.Body, error) {
 	}
 	var holdings []*holding
 	for i, ack := range t.acks {
-		h := &holding{group: t.group, member: t.member, poll: t.id, ack: ack, until: t.member.seen.Add(t.group.Config.AckWait)}
+		h := &holding{group: t.group, member: t.member, poll: t.id, offset: t.entries[i].Offset, ack: ack, until: t.member.seen.Add(t.group.Config.AckWait)}
+		delete(s.due[t.member.name], h.offset)
 		if holdings = append(holdings, h); !abandoned && err == nil {
 			s.ticket++
 			t.entries[i].Ticket, t.held[s.ticket] = s.ticket, h
 			t.member.held++
 		}
 	}
-	s.mu.Unlock()
 	if abandoned || err != nil {
+		s.noteDue(holdings)
+	}
+	if s.mu.Unlock(); abandoned || err != nil {
 		s.giveBack(holdings)
 	}
 	if abandoned {

@@ -239,6 +239,7 @@ func (s *Service) makeRoom(ctx context.Context, known *queue) error {
 	defer s.arranging.Unlock()
 	return reading(known.conn, known.name, func(ctx context.Context, q *queue) error {
 		if purged, err := q.purge(ctx); purged || err != nil {
+			s.rollBackAgain(q.name)
 			return err
 		}
 		return wire.Errorf(wire.Full, "queue %q is full, with %d messages in %d bytes; let its slowest group catch up, or raise its limit with 'tickbus queue declare'",
