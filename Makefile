@@ -1,6 +1,6 @@
 # Go fetches the modules by itself, so each target works on a fresh checkout.
 
-.PHONY: build demo test race soak verify fuzz lint portable bench bench-deps clean
+.PHONY: build demo test race soak verify fuzz lint lint-js portable bench bench-deps clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/tickbus ./cmd/tickbus
@@ -52,6 +52,11 @@ lint:
 	$(GOLANGCI_LINT) run ./...
 	cd bench/peers && go vet ./... && $(GOLANGCI_LINT) run ./...
 
+# Needs Node and npm. `npm run fix --prefix client/js` formats, and writes tickbus.d.ts again.
+lint-js:
+	npm ci --prefix client/js --no-audit --no-fund
+	npm run check --prefix client/js
+
 # The client and its commands, for macOS and Windows. Their tests need a distributor, and so Linux.
 portable:
 	@set -e; for os in darwin windows; do for arch in amd64 arm64; do \
@@ -73,4 +78,4 @@ bench-deps:
 		iceoryx libiceoryx-binding-c-dev libiceoryx-posh-dev
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin .tools client/js/node_modules

@@ -67,11 +67,13 @@ export class BusError extends Error {
   /**
    * @param {string} code One of those in docs/websocket.md.
    * @param {string} message
+   * @param {string} [remoteStack] Where a function that was called failed.
    */
-  constructor(code, message) {
+  constructor(code, message, remoteStack) {
     super(message);
     this.name = "BusError";
     this.code = code;
+    if (remoteStack) this.remoteStack = remoteStack;
   }
 }
 
@@ -310,6 +312,20 @@ export class Bus {
     await this.#link.request(`${members({ op: "send", client, feed, topic, kind })},${body(data)}`);
   }
 
+  /**
+   * Calls a function that a server has registered, and returns its result.
+   * @param {string} module
+   * @param {string} method
+   * @param {unknown[]} [params]
+   * @param {{timeout?: number, queue?: string}} [options] `timeout` is in milliseconds. The queue has the module's name by default.
+   * @returns {Promise<any>}
+   */
+  async call(module, method, params = [], { timeout = 30_000, queue } = {}) {
+    const fields = members({ op: "call", module, method, params, queue, timeout_ms: timeout });
+    const [result = null] = await this.#link.requestWithin(fields, timeout);
+    return result;
+  }
+
   /** Ends everything. What is still waiting fails. */
   close() {
     this.#link.close();
@@ -350,10 +366,9 @@ function guarded(callback) {
  * @property {string} text
  * @property {boolean} sent
  * @property {boolean} early It is older than any image of its topic that will be restored.
- * @property {Message[]} messages
- * @property {(messages: Message[]) => void} resolve
+ * @property {any[]} values The messages or the result so far.
+ * @property {(values: any[]) => void} resolve
  * @property {(error: BusError) => void} reject
- * @private
  */
 
 /**
@@ -361,7 +376,6 @@ function guarded(callback) {
  * @property {() => void} open
  * @property {(item: any) => void} take
  * @property {(error: BusError, final: boolean) => void} cut
- * @private
  */
 
 /** Keeps one socket open, and matches what it says to who asked. */
@@ -436,9 +450,10 @@ class Link {
 
   /** @param {any} item */
   #take(item) {
-    const error = item.error && new BusError(item.error.code, item.error.message);
+    const error = item.error && new BusError(item.error.code, item.error.message, item.error.stack);
     const pending = this.#pending.get(item.id);
-    if (pending && item.message) pending.messages.push(item.message);
+    if (pending && "result" in item) pending.values.push(item.result);
+    if (pending && item.message) pending.values.push(item.message);
     else if (pending && (item.ok || error)) this.#settle(item.id, pending, error);
     else if (item.id) this.#streams.get(item.id)?.take(item);
     else if (item.mark) this.#socket?.send(`{"op":"ack","mark":${item.mark}}`);
@@ -475,7 +490,7 @@ class Link {
     this.#pending.delete(id);
     this.#pendingBytes -= pending.text.length;
     if (error) pending.reject(error);
-    else pending.resolve(pending.messages);
+    else pending.resolve(pending.values);
   }
 
   /** @param {BusError} [error] It is left out if the application closed the bus. */
@@ -536,10 +551,30 @@ class Link {
    */
   post(fields, resolve, reject, early = false) {
     const id = ++this.#lastID;
-    const pending = { text: `{"id":${id},${fields}}`, sent: false, early, messages: [], resolve, reject };
+    const pending = { text: `{"id":${id},${fields}}`, sent: false, early, values: [], resolve, reject };
     this.#pending.set(id, pending);
     this.#pendingBytes += pending.text.length;
     if (this.state === "open") this.#send(pending);
+    return id;
+  }
+
+  /**
+   * Makes a request that is never sent once its time is up.
+   * @param {string} fields
+   * @param {number} timeout
+   * @returns {Promise<any[]>}
+   */
+  requestWithin(fields, timeout) {
+    this.admit(fields);
+    /** @type {any} */
+    let timer;
+    return new Promise((resolve, reject) => {
+      const id = this.post(fields, resolve, reject);
+      timer = setTimeout(() => {
+        const pending = this.#pending.get(id);
+        if (pending && !pending.sent) this.#settle(id, pending, new BusError("timed-out", `the bus was not reached within ${timeout} ms`));
+      }, timeout);
+    }).finally(() => clearTimeout(timer));
   }
 
   /**
@@ -628,7 +663,6 @@ class Link {
  * @property {string} body
  * @property {number} time
  * @property {(error?: BusError) => void} [settle] Set until the bus has answered.
- * @private
  */
 
 /**
@@ -637,7 +671,6 @@ class Link {
  * @property {Change[]} changes
  * @property {number} deltaSize
  * @property {boolean} folding
- * @private
  */
 
 /**

@@ -67,6 +67,7 @@ func Serve(listener net.Listener, bus Bus) *Server {
 	s.addNodes()
 	s.addMonitor()
 	s.addWebSocket()
+	s.addMetrics()
 	s.http = &http.Server{
 		Handler: s, MaxHeaderBytes: maxHeader, ReadHeaderTimeout: wire.HandshakeTimeout,
 		ReadTimeout: requestTimeout, WriteTimeout: 2 * requestTimeout, IdleTimeout: time.Minute,

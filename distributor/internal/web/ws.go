@@ -49,8 +49,9 @@ type socket struct {
 	life    context.Context
 	end     context.CancelCauseFunc
 	running sync.WaitGroup
-	heard   atomic.Bool // since the last ping
-	behind  atomic.Bool // nothing is being read, so nothing can be heard
+	heard   atomic.Bool  // since the last ping
+	calls   atomic.Int32 // under way
+	behind  atomic.Bool  // nothing is being read, so nothing can be heard
 
 	// Only the goroutine that carries requests out uses these.
 	streams    map[uint64]func() // how to end each subscription and notifier
@@ -103,7 +104,7 @@ func (all *sockets) accept(w http.ResponseWriter, r *http.Request) {
 	}
 	requests := make(chan *request, maxAhead)
 	s.running.Go(func() { defer close(requests); s.read(requests) })
-	s.running.Go(func() { s.end(s.out.writeTo(all.life, s.conn)) })
+	s.running.Go(s.write)
 	s.running.Go(s.keepAlive)
 	s.serve(requests)
 
@@ -179,6 +180,15 @@ func (s *socket) read(requests chan<- *request) {
 	}
 }
 
+func (s *socket) write() {
+	err := s.out.writeTo(s.all.life, s.conn)
+	select {
+	case <-s.life.Done(): // the reader knows whether the client meant to close
+	case <-time.After(100 * time.Millisecond):
+		s.end(err)
+	}
+}
+
 // serve also finishes the publishing that was read before the socket closed.
 func (s *socket) serve(requests <-chan *request) {
 	for s.life.Err() == nil || len(requests) > 0 {
@@ -219,7 +229,7 @@ func (s *socket) keepAlive() {
 
 // sayWhy closes the connection, with the cause if that is a refusal.
 func (s *socket) sayWhy(cause error) {
-	if r := refusalOf(cause); r.Code != codeFailed {
+	if r := refusalOf(cause); r.Code != codeFailed && r.Code != "timed-out" {
 		ctx, cancel := context.WithTimeout(s.all.life, time.Second)
 		defer cancel()
 		text, _ := json.Marshal([]item{{Error: r}}) // never fails

@@ -38,13 +38,15 @@ type outbox struct {
 func newOutbox(life context.Context, acks bool) *outbox {
 	o := &outbox{life: life, acks: acks}
 	o.filled.L, o.drained.L = &o.mu, &o.mu
-	context.AfterFunc(life, func() {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.filled.Broadcast()
-		o.drained.Broadcast()
-	})
+	context.AfterFunc(life, o.wake)
 	return o
+}
+
+func (o *outbox) wake() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.filled.Broadcast()
+	o.drained.Broadcast()
 }
 
 func (o *outbox) put(it item) {
@@ -79,18 +81,22 @@ func (o *outbox) full() bool  { return len(o.frame) >= frameSize }
 func (o *outbox) ahead() bool { return o.acks && o.written-o.acked >= window }
 
 // awaitSpace is for replies, which must not wait for an ack: it may be behind other requests.
-func (o *outbox) awaitSpace() error { return o.await(o.full) }
+func (o *outbox) awaitSpace() error { return o.await(o.life, o.full) }
 
-// awaitWindow is for subscriptions and notifiers.
-func (o *outbox) awaitWindow() error { return o.await(func() bool { return o.full() || o.ahead() }) }
+// pacer returns the wait of a session or a notifier, which fails once it is stopped.
+func (o *outbox) pacer() (await func() error, stop func()) {
+	ctx, stop := context.WithCancel(o.life)
+	context.AfterFunc(ctx, o.wake)
+	return func() error { return o.await(ctx, func() bool { return o.full() || o.ahead() }) }, stop
+}
 
-func (o *outbox) await(blocked func() bool) error {
+func (o *outbox) await(ctx context.Context, blocked func() bool) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for blocked() && o.life.Err() == nil {
+	for blocked() && ctx.Err() == nil {
 		o.drained.Wait()
 	}
-	return o.life.Err()
+	return ctx.Err()
 }
 
 func (o *outbox) acknowledge(mark uint64) {

@@ -5,8 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"time"
 
 	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/client/queue"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
@@ -21,6 +23,11 @@ type request struct {
 	Observer bool              `json:"observer"`
 	Client   string            `json:"client"`
 	Deltas   []json.RawMessage `json:"deltas"`
+	Module   string            `json:"module"`
+	Method   string            `json:"method"`
+	Params   []json.RawMessage `json:"params"`
+	Queue    string            `json:"queue"`
+	Timeout  float64           `json:"timeout_ms"`
 	Mark     uint64            `json:"mark"`
 
 	text []byte // also a message in the JSON form, for the ops that carry one
@@ -29,12 +36,13 @@ type request struct {
 
 // item is one element of a frame to a WebSocket client.
 type item struct {
-	ID           uint64        `json:"id,omitempty"`
-	OK           bool          `json:"ok,omitempty"`
-	Error        *refusal      `json:"error,omitempty"`
-	Warning      *refusal      `json:"warning,omitempty"`
-	Welcome      *welcome      `json:"welcome,omitempty"`
-	Notification *notification `json:"notification,omitempty"`
+	ID           uint64          `json:"id,omitempty"`
+	OK           bool            `json:"ok,omitempty"`
+	Result       json.RawMessage `json:"result,omitempty"`
+	Error        *refusal        `json:"error,omitempty"`
+	Warning      *refusal        `json:"warning,omitempty"`
+	Welcome      *welcome        `json:"welcome,omitempty"`
+	Notification *notification   `json:"notification,omitempty"`
 }
 
 type welcome struct {
@@ -45,17 +53,29 @@ type welcome struct {
 type refusal struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
+	Stack   string `json:"stack,omitempty"`
 }
 
 const codeFailed = "failed"
 
 var codeNames = map[wire.Code]string{
 	wire.Unsupported: "unsupported", wire.Invalid: "invalid", wire.Limit: "limit", wire.Denied: "denied",
-	wire.CodecMismatch: "codec-mismatch", wire.NoRecipient: "no-recipient",
+	wire.CodecMismatch: "codec-mismatch", wire.NoRecipient: "no-recipient", wire.NotFound: "not-found",
+	wire.Full: "full", wire.Paused: "paused", wire.NoConsumer: "no-consumer", wire.Unavailable: "unavailable", wire.TimedOut: "timed-out",
 }
 
 func refusalOf(err error) *refusal {
-	return &refusal{cmp.Or(codeNames[wire.ErrorOf(err).Code], codeFailed), err.Error()}
+	if thrown, ok := errors.AsType[*queue.CallError](err); ok {
+		return &refusal{"call-failed", err.Error(), thrown.Stack}
+	}
+	return &refusal{Code: cmp.Or(codeNames[wire.ErrorOf(err).Code], codeFailed), Message: err.Error()}
+}
+
+func milliseconds(field string, count float64, most time.Duration) (time.Duration, error) {
+	if count < 0 || count > float64(most.Milliseconds()) {
+		return 0, wire.Errorf(wire.Invalid, "%q is %v, and must be from 0 to %d", field, count, most.Milliseconds())
+	}
+	return time.Duration(count * float64(time.Millisecond)), nil
 }
 
 // parseRequest fails only if no reply could say which request it meant.
@@ -77,7 +97,9 @@ func (s *socket) answer(req *request) {
 	}
 	ctx, cancel := context.WithTimeout(life, requestTimeout)
 	defer cancel()
-	s.reply(req.ID, s.do(ctx, req))
+	if err := s.do(ctx, req); err != nil || req.Op != "call" {
+		s.reply(req.ID, err)
+	}
 }
 
 func (s *socket) reply(id uint64, err error) {
@@ -107,6 +129,8 @@ func (s *socket) do(ctx context.Context, req *request) error {
 		return s.snapshot(ctx, req)
 	case "publish":
 		return s.publish(ctx, req)
+	case "call":
+		return s.call(req)
 	case "fold":
 		return s.fold(req)
 	case "send":

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tickbus/tickbus/client"
@@ -30,6 +31,10 @@ type socketSession struct {
 	loop     seam.Loop
 	ids      sync.Map // of its subscriptions, for warnings
 	count    int
+	await    func() error
+	stop     func()
+	// backlog counts the subscriptions made since the loop last ran, which it has yet to take up.
+	backlog atomic.Int32
 }
 
 // openStream starts what goes on under a request's id until it is closed.
@@ -53,12 +58,13 @@ func (s *socket) subscribe(ctx context.Context, req *request) (stop func(), err 
 	if len(req.Patterns) == 0 {
 		return nil, wire.Errorf(wire.Invalid, `the subscription has no "patterns"; ["*"] is the whole feed`)
 	}
-	if req.Conflate < 0 || req.Conflate > float64(maxConflate.Milliseconds()) {
-		return nil, wire.Errorf(wire.Invalid, "conflation of %v ms is not from 0 to %v", req.Conflate, maxConflate)
+	conflate, err := milliseconds("conflate_ms", req.Conflate, maxConflate)
+	if err != nil {
+		return nil, err
 	}
 	for _, session := range s.sessions {
 		if session.feed == req.Feed && session.observer == req.Observer {
-			if stop, err = s.subscribeIn(ctx, session, req); !errors.Is(err, client.ErrDuplicateSubscription) {
+			if stop, err = s.subscribeIn(ctx, session, req, conflate); !errors.Is(err, client.ErrDuplicateSubscription) {
 				return stop, err
 			}
 		}
@@ -67,10 +73,13 @@ func (s *socket) subscribe(ctx context.Context, req *request) (stop func(), err 
 	if err != nil {
 		return nil, err
 	}
-	return s.subscribeIn(ctx, session, req)
+	return s.subscribeIn(ctx, session, req, conflate)
 }
 
-func (s *socket) subscribeIn(ctx context.Context, session *socketSession, req *request) (stop func(), err error) {
+func (s *socket) subscribeIn(ctx context.Context, session *socketSession, req *request, conflate time.Duration) (stop func(), err error) {
+	if session.backlog.Add(1) > 2*maxStreamsPerSocket {
+		return nil, wire.Errorf(wire.Limit, "feed %q: the socket is not being read, and has reached the limit of %d subscriptions waiting to start", req.Feed, 2*maxStreamsPerSocket)
+	}
 	id := req.ID
 	session.count++
 	session.ids.Store(id, nil)
@@ -79,6 +88,7 @@ func (s *socket) subscribeIn(ctx context.Context, session *socketSession, req *r
 		if session.count--; session.count == 0 {
 			s.sessions = slices.DeleteFunc(s.sessions, func(other *socketSession) bool { return other == session })
 			_ = session.Close() // never fails
+			session.stop()
 		}
 	}
 	ctx = seam.With(ctx, &seam.Subscribing{Quiet: req.Quiet})
@@ -88,9 +98,9 @@ func (s *socket) subscribeIn(ctx context.Context, session *socketSession, req *r
 		case session.loop.Reading:
 			session.loop.Interrupt()
 		default:
-			_ = s.out.awaitWindow() // if the socket has ended, so will the session
+			_ = session.await() // it fails only if the session is ending
 		}
-	}, client.Also(req.Patterns[1:]...), client.Conflate(time.Duration(req.Conflate*float64(time.Millisecond))))
+	}, client.Also(req.Patterns[1:]...), client.Conflate(conflate))
 	if err != nil {
 		leave()
 		return nil, err
@@ -110,19 +120,22 @@ func (s *socket) openSession(feed string, observer bool) (*socketSession, error)
 		options = append(options, client.Observer())
 	}
 	session := &socketSession{Session: s.bus.Session(options...), feed: feed, observer: observer}
-	session.loop.Between = func(bool) error { return s.out.awaitWindow() }
+	session.await, session.stop = s.out.pacer()
+	session.loop.Between = func(bool) error {
+		session.backlog.Store(0)
+		return session.await()
+	}
 	s.sessions = append(s.sessions, session)
 	s.running.Go(func() {
 		defer s.all.sessions.release()
 		for ctx := seam.With(s.life, &session.loop); ; {
 			err := session.Run(ctx)
-			if s.life.Err() != nil || errors.Is(err, client.ErrClosed) {
+			if errors.Is(err, client.ErrClosed) || session.await() != nil {
 				return
 			}
 			for id := range session.ids.Range {
 				s.out.put(item{ID: id.(uint64), Warning: refusalOf(err)})
 			}
-			_ = s.out.awaitWindow()
 		}
 	})
 	return session, nil
@@ -160,14 +173,15 @@ func (s *socket) notify(ctx context.Context, req *request) (stop func(), err err
 	if err != nil {
 		return nil, err
 	}
+	await, stopWaiting := s.out.pacer()
 	s.running.Go(func() {
 		for note := range n.C {
 			s.out.put(item{ID: id, Notification: (*notification)(&note)})
-			_ = s.out.awaitWindow() // if the socket has ended, so will the notifier
+			_ = await() // it fails only if the notifier is ending
 		}
 		if err := n.Err(); !errors.Is(err, client.ErrClosed) {
 			s.reply(id, err)
 		}
 	})
-	return func() { _ = n.Close() }, nil
+	return func() { _ = n.Close(); stopWaiting() }, nil
 }

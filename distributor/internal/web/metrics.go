@@ -1,0 +1,128 @@
+package web
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// maxMetricFeeds bounds the values of the feed label, the only one that clients choose.
+const maxMetricFeeds = 1024
+
+// addMetrics gives each scrape a registry of its own, since what it may see depends on its token.
+func (s *Server) addMetrics() {
+	s.mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		status, err := s.run(r, func(c *call) (any, error) { return c.bus.Status(c.ctx, "") })
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(statusCollector{status.(*wire.BusStatus)})
+		promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	})
+}
+
+// statusCollector gives one status as gauges. None is a counter, since a sum
+// over clients falls when one leaves, which Prometheus would take for a reset.
+type statusCollector struct{ *wire.BusStatus }
+
+func (statusCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c statusCollector) Collect(out chan<- prometheus.Metric) {
+	family := func(name, help string, labels ...string) func(float64, ...string) {
+		desc := prometheus.NewDesc("tickbus_"+name, help, labels, nil)
+		return func(value float64, labels ...string) {
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...) // the status came as JSON, so its names are UTF-8
+		}
+	}
+	feeds := c.Feeds[:min(len(c.Feeds), maxMetricFeeds)]
+	family("info", "The bus's name and version.", "name", "version")(1, c.Name, c.Version)
+	family("clients", "Clients connected, this scrape among them.")(float64(c.Clients))
+	family("feeds", "Feeds in use.")(float64(len(c.Feeds)))
+	family("feeds_omitted", "Feeds that have no metrics, since there are too many.")(float64(len(c.Feeds) - len(feeds)))
+	for _, g := range feedGauges {
+		add := family("feed_"+g.name, g.help, "feed")
+		for i := range feeds {
+			add(g.value(&feeds[i]), feeds[i].Feed)
+		}
+	}
+
+	type linkKey struct{ feed, direction string }
+	links := map[linkKey][2]float64{} // all, and those that are up
+	for _, l := range c.Links {
+		key := linkKey{l.Feed, "export"}
+		if l.Import {
+			key.direction = "import"
+		}
+		if counts, known := links[key]; known || len(links) < 2*maxMetricFeeds {
+			links[key] = [2]float64{counts[0] + 1, counts[1] + oneIf(l.Up)}
+		}
+	}
+	all := family("links", "Mappings of the feed to or from other buses.", "feed", "direction")
+	up := family("links_up", "Those mappings that are up.", "feed", "direction")
+	for key, counts := range links {
+		all(counts[0], key.feed, key.direction)
+		up(counts[1], key.feed, key.direction)
+	}
+}
+
+type (
+	feedStatus       = wire.FeedStatus
+	publisherStatus  = wire.PublisherStatus
+	subscriberStatus = wire.SubscriberStatus
+)
+
+var feedGauges = []struct {
+	name, help string
+	value      func(*feedStatus) float64
+}{
+	{"publishers", "Live publishers.", func(f *feedStatus) float64 { return float64(len(f.Publishers)) }},
+	{"publishers_silent", "Publishers that have missed their heartbeat.", overPublishers(func(p *publisherStatus) float64 { return oneIf(p.Silent) })},
+	{"publishers_waiting", "Lossless publishers that a subscriber holds back.", overPublishers(func(p *publisherStatus) float64 { return oneIf(p.WaitingFor != nil) })},
+	{"standbys", "Members of failover groups that are ready and not followed.", overPublishers(func(p *publisherStatus) float64 { return oneIf(p.Role == "standby" && !p.Silent) })},
+	{"topics", "Topics, summed over live publishers.", overPublishers(func(p *publisherStatus) float64 { return float64(p.Topics) })},
+	{"messages", "Messages that the live publishers have published.", overPublishers(func(p *publisherStatus) float64 { return float64(p.Seq) })},
+	{"messages_per_second", "Messages a second, over the last second or two.", overPublishers(func(p *publisherStatus) float64 { return p.Rate })},
+	{"last_values", "Topics kept from publishers that have gone.", func(f *feedStatus) float64 { return float64(f.LastValues) }},
+	{"subscribers", "Sessions that subscribe.", func(f *feedStatus) float64 { return float64(len(f.Subscribers)) }},
+	{"max_lag_messages", "Messages that the slowest subscriber, observers aside, has yet to reach.", maxLag},
+	{"gaps", "Gaps that the present subscribers, observers aside, have had from live publishers.", overSubscribers(func(s *subscriberStatus) uint64 { return s.Gaps })},
+	{"lost_messages", "Messages in those gaps.", overSubscribers(func(s *subscriberStatus) uint64 { return s.Lost })},
+}
+
+func overPublishers(value func(*publisherStatus) float64) func(*feedStatus) float64 {
+	return func(f *feedStatus) (sum float64) {
+		for i := range f.Publishers {
+			sum += value(&f.Publishers[i])
+		}
+		return sum
+	}
+}
+
+// overSubscribers leaves observers out, so that an open monitor raises no alert.
+func overSubscribers(value func(*subscriberStatus) uint64) func(*feedStatus) float64 {
+	return func(f *feedStatus) (sum float64) {
+		for i := range f.Subscribers {
+			sum += oneIf(!f.Subscribers[i].Observer) * float64(value(&f.Subscribers[i]))
+		}
+		return sum
+	}
+}
+
+func maxLag(f *feedStatus) (most float64) {
+	for _, s := range f.Subscribers {
+		most = max(most, oneIf(!s.Observer)*float64(s.Lag))
+	}
+	return most
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
