@@ -362,7 +362,7 @@ function guarded(callback) {
 }
 
 /**
- * @typedef {object} Pending A request that has yet to be answered.
+ * @typedef {object} Pending (Internal.) A request that has yet to be answered.
  * @property {string} text
  * @property {boolean} sent
  * @property {boolean} early It is older than any image of its topic that will be restored.
@@ -372,7 +372,7 @@ function guarded(callback) {
  */
 
 /**
- * @typedef {object} Stream A subscription or a notifier.
+ * @typedef {object} Stream (Internal.) A subscription or a notifier.
  * @property {() => void} open
  * @property {(item: any) => void} take
  * @property {(error: BusError, final: boolean) => void} cut
@@ -504,7 +504,10 @@ class Link {
       this.#timer = setTimeout(() => this.#connect(), this.#delay * (0.5 + Math.random() / 2));
       this.#delay = Math.min(2 * this.#delay, RETRY_MS.most);
     }
-    const interrupted = new BusError("interrupted", "the connection broke before the reply, so the request may or may not have taken effect");
+    const interrupted = new BusError(
+      "interrupted",
+      "the connection broke before the reply, so the request may or may not have taken effect",
+    );
     for (const [id, pending] of this.#pending) {
       if (this.ended || pending.sent) this.#settle(id, pending, this.ended ?? interrupted);
     }
@@ -657,7 +660,7 @@ class Link {
 }
 
 /**
- * @typedef {object} Change An image or a delta.
+ * @typedef {object} Change (Internal.) An image or a delta.
  * @property {boolean} image
  * @property {Codec} codec
  * @property {string} body
@@ -666,7 +669,7 @@ class Link {
  */
 
 /**
- * @typedef {object} Kept What a topic is restored from.
+ * @typedef {object} Kept (Internal.) What a topic is restored from.
  * @property {string} names
  * @property {Change[]} changes
  * @property {number} deltaSize
@@ -781,27 +784,33 @@ class Images {
       kept.deltaSize = 0;
       return;
     }
-    kept.deltaSize += change.body.length + 3;
-    const [image] = kept.changes;
-    const folds = image?.image && change.codec !== "raw";
-    if (folds && !kept.folding && kept.deltaSize > Math.min(FOLD_AFTER + image.body.length, MAX_KEPT_DELTAS)) this.#fold(kept, change);
-    else if (!folds && kept.deltaSize > MAX_KEPT_DELTAS) this.#forget(kept, change);
+    kept.deltaSize += sizeOf(change);
+    if (kept.changes[0]?.image && change.codec !== "raw") this.#fold(kept);
+    else if (kept.deltaSize > MAX_KEPT_DELTAS) this.#forget(kept, change);
   }
 
   /**
-   * Has the bus add up the changes as far as one.
+   * Has the bus add accepted deltas to their image, once they have outgrown it.
    * @param {Kept} kept
-   * @param {Change} last
    */
-  #fold(kept, last) {
-    const changes = kept.changes.slice(0, kept.changes.indexOf(last) + 1);
-    const size = kept.deltaSize;
-    const done = (/** @type {Message[]} */ [sum], /** @type {BusError=} */ error) => {
+  #fold(kept) {
+    const [image] = kept.changes;
+    if (kept.folding || kept.deltaSize <= Math.min(FOLD_AFTER + image.body.length, MAX_KEPT_DELTAS)) return;
+    const changes = [image];
+    let size = 0;
+    for (let next = kept.changes[1]; next && !next.settle && size < MAX_KEPT_DELTAS; next = kept.changes[changes.length]) {
+      changes.push(next);
+      size += sizeOf(next);
+    }
+    const last = changes[changes.length - 1];
+    /** @type {(sums: Message[], error?: BusError) => void} */
+    const done = ([sum], error) => {
       kept.folding = false;
-      if (kept.changes[0] !== changes[0] || error?.code === "interrupted") return;
+      if (kept.changes[0] !== image || error?.code === "interrupted") return;
       if (sum?.data === undefined) return this.#forget(kept, last);
       kept.changes.splice(0, changes.length, { ...last, image: true, body: body(sum.data) });
       kept.deltaSize -= size;
+      if (size > 0) this.#fold(kept);
     };
     kept.folding = true;
     this.#sum("fold", kept, changes, done, (error) => done([], error));
@@ -865,4 +874,12 @@ class Images {
 /** @param {Change} change */
 function timeOf(change) {
   return `"time":"${new Date(change.time).toISOString()}"`;
+}
+
+/**
+ * What a delta adds to a request.
+ * @param {Change} change
+ */
+function sizeOf(change) {
+  return change.body.length + "{},".length;
 }
