@@ -61,6 +61,10 @@ type Config struct {
 	// HTTPOrigins are the other sites whose pages may use it.
 	HTTPOrigins []string
 
+	// Zbus is a host:port for zbus clients and curl to use the queues on. It has the
+	// certificate that TCP has, the same needs beyond loopback, and HTTPHosts.
+	Zbus string
+
 	// CredentialsFile is where tokens are kept. The default is credentials.json
 	// in DataDir.
 	CredentialsFile string
@@ -96,6 +100,9 @@ func (c *Config) Check() error {
 			return invalidf("application %q has certificate names, and nothing to verify them by; name the authority with --tls-client-ca", app.Name)
 		}
 	}
+	if err := c.checkExposure("zbus", c.Zbus, policy.HasCredentials()); err != nil {
+		return err
+	}
 	return cmp.Or(c.checkExposure("TCP", c.TCP, policy.HasCredentials()), c.checkExposure("HTTP", c.HTTP, policy.HasCredentials()))
 }
 
@@ -128,7 +135,7 @@ func (c *Config) checkValues() error {
 	if _, err := c.rules(); err != nil {
 		return err
 	}
-	return cmp.Or(c.checkHTTP(), c.checkLinks())
+	return cmp.Or(c.checkHTTP(), c.checkZbus(), c.checkLinks())
 }
 
 func (c *Config) checkExposure(what, address string, credentials bool) error {

@@ -30,6 +30,9 @@ type configFile struct {
 		Hosts   []string `toml:"hosts"`
 		Origins []string `toml:"origins"`
 	} `toml:"http"`
+	Zbus struct {
+		Listen string `toml:"listen"`
+	} `toml:"zbus"`
 	NATS struct {
 		URL         string `toml:"url"`
 		Credentials string `toml:"credentials"`
@@ -138,6 +141,7 @@ func (f *configFile) config(paths *resolver) Config {
 		HTTP:            f.HTTP.Listen,
 		HTTPHosts:       f.HTTP.Hosts,
 		HTTPOrigins:     f.HTTP.Origins,
+		Zbus:            f.Zbus.Listen,
 		NATS:            f.NATS.URL,
 		NATSCredentials: paths.resolve("nats.credentials", f.NATS.Credentials),
 		NATSCA:          paths.resolve("nats.tls_ca", f.NATS.TLSCA),

@@ -28,6 +28,7 @@ import (
 	"github.com/tickbus/tickbus/distributor/internal/link"
 	"github.com/tickbus/tickbus/distributor/internal/queues"
 	"github.com/tickbus/tickbus/distributor/internal/web"
+	"github.com/tickbus/tickbus/distributor/internal/zbus"
 	"github.com/tickbus/tickbus/internal/logflood"
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/wire"
@@ -44,6 +45,8 @@ type Distributor struct {
 	httpListener net.Listener
 	httpAddr     string
 	web          *web.Server
+	zbusListener net.Listener
+	zbus         *zbus.Server
 	current      atomic.Pointer[Config] // as last reloaded
 	gateway      *gateway.Gateway
 	links        *link.Links
@@ -109,6 +112,7 @@ func Start(config Config) (*Distributor, error) {
 	d.joinCluster()
 	d.running.Go(func() { d.flood.Run(d.life) })
 	d.serveHTTP()
+	d.serveZbus()
 	return d, nil
 }
 
@@ -121,6 +125,9 @@ func (d *Distributor) listen() (err error) {
 			return fmt.Errorf("the TCP listener: %w", err)
 		}
 	}
+	if err := d.listenZbus(); err != nil {
+		return err
+	}
 	return d.listenHTTP()
 }
 
@@ -131,6 +138,7 @@ func (d *Distributor) closeListeners() (err error) {
 	if d.tcp != nil {
 		err = errors.Join(err, d.tcp.Close())
 	}
+	err = errors.Join(err, d.closeZbus())
 	if d.web != nil {
 		d.web.Close()
 	} else if d.httpListener != nil {

@@ -44,16 +44,38 @@ func (d *Distributor) listenHTTP() error {
 	d.httpListener, d.httpAddr = netutil.LimitListener(listener, web.MaxConnections), "http://"+listener.Addr().String()
 	if d.config.TLSCert != "" {
 		d.httpAddr = "https://" + listener.Addr().String()
-		d.httpListener = tls.NewListener(d.httpListener, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-			d.mu.Lock()
-			defer d.mu.Unlock()
-			if d.tls == nil {
-				return nil, errors.New("the listener no longer has a certificate")
-			}
-			return d.tls, nil
-		}})
+		d.httpListener = tls.NewListener(d.httpListener, d.followingTLS())
 	}
 	return nil
+}
+
+// followingTLS gives each handshake the certificate as last reloaded. It is nil
+// if the distributor started with none.
+func (d *Distributor) followingTLS() *tls.Config {
+	if d.config.TLSCert == "" {
+		return nil
+	}
+	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.tls == nil {
+			return nil, errors.New("the listener no longer has a certificate")
+		}
+		return d.tls, nil
+	}}
+}
+
+func (d *Distributor) currentPolicy() *access.Policy {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.policy
+}
+
+// sites returns what is in effect for the listener on an address.
+func (d *Distributor) sites(address string) web.Sites {
+	c := d.current.Load()
+	host, _, _ := splitAddress(address) // checked already
+	return web.Sites{Hosts: append(slices.Clip(c.HTTPHosts), host), Origins: c.HTTPOrigins}
 }
 
 // HTTPAddr returns the URL of the HTTP listener, or "".
@@ -70,16 +92,8 @@ func (d *Distributor) serveHTTP() {
 	d.web = web.Serve(d.httpListener, web.Bus{
 		Registry: registry,
 		Open:     d.open, Topics: d.visitTopics, Status: func() wire.BusStatus { return d.status("") }, Log: d.log,
-		Policy: func() *access.Policy {
-			d.mu.Lock()
-			defer d.mu.Unlock()
-			return d.policy
-		},
-		Sites: func() web.Sites {
-			c := d.current.Load()
-			host, _, _ := splitAddress(d.config.HTTP) // checked already
-			return web.Sites{Hosts: append(slices.Clip(c.HTTPHosts), host), Origins: c.HTTPOrigins}
-		},
+		Policy:   d.currentPolicy,
+		Sites:    func() web.Sites { return d.sites(d.config.HTTP) },
 		Accounts: func() ([]web.Account, error) { return d.current.Load().accounts() },
 	})
 }

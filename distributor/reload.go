@@ -23,7 +23,7 @@ func (d *Distributor) Reload(config Config) error {
 		return fmt.Errorf("the distributor is %w", client.ErrClosed)
 	}
 	config.TCP, config.SocketGroup = d.config.TCP, d.config.SocketGroup // what is checked must be what is listening
-	config.HTTP = d.config.HTTP
+	config.HTTP, config.Zbus = d.config.HTTP, d.config.Zbus
 	s, err := config.settings()
 	if err != nil {
 		return err

@@ -129,8 +129,12 @@ func (s *Server) serve(life context.Context, q *Queue, e *Entry) error {
 func response(id string, result []byte, stack string, err error) wire.Routed {
 	reply := wire.Routed{Status: http.StatusOK, QueueMessage: wire.QueueMessage{ID: id, Headers: []wire.Header{{Name: "content-type", Value: "application/json"}}}}
 	body := callResponse{Result: result, Encoding: "UTF-8"}
+	// zbus's clients need a result in each success, and a stack in each failure.
+	if err == nil && result == nil {
+		body.Result = json.RawMessage("null")
+	}
 	if err != nil {
-		reply.Status, body.Stack = http.StatusInternalServerError, fmt.Sprintf("%.32768s", stack)
+		reply.Status, body.Stack = http.StatusInternalServerError, fmt.Sprintf("%.32768s", cmp.Or(stack, err.Error()))
 		body.Error, _ = json.Marshal(fmt.Sprintf("%.32768s", err.Error())) // any string will do
 	}
 	if reply.Body, _ = json.Marshal(body); len(reply.Body) > wire.MaxQueueBody { // its parts are JSON already

@@ -64,6 +64,9 @@ Links given by flag use --app, --token-file or TICKBUS_TOKEN, and --tls-ca.`,
 		if address := d.HTTPAddr(); address != "" {
 			format.announce(log, "the monitor is at", address)
 		}
+		if address := d.ZbusAddr(); address != "" {
+			log.Info("listening for zbus on " + address)
+		}
 		r.run(cmd.Context(), d, hangUp)
 		return d.Close()
 	}

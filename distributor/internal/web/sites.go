@@ -19,10 +19,18 @@ type Sites struct {
 	Origins []string
 }
 
-func (s Sites) check(r *http.Request) error {
-	host := strings.TrimSuffix((&url.URL{Host: r.Host}).Hostname(), ".")
+// CheckHost refuses a Host header that is not one of the listener's names.
+func (s Sites) CheckHost(header string) error {
+	host := strings.TrimSuffix((&url.URL{Host: header}).Hostname(), ".")
 	if _, err := netip.ParseAddr(host); err != nil && !strings.EqualFold(host, "localhost") && !containsFold(s.Hosts, host) {
 		return wire.Errorf(wire.Denied, "access denied: this bus does not answer to the name %.255q; allow it with --http-host", host)
+	}
+	return nil
+}
+
+func (s Sites) check(r *http.Request) error {
+	if err := s.CheckHost(r.Host); err != nil {
+		return err
 	}
 	origin, own := r.Header.Get("Origin"), "http://"+r.Host
 	if r.TLS != nil {

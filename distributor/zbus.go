@@ -1,0 +1,58 @@
+package distributor
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"github.com/tickbus/tickbus/distributor/internal/web"
+	"github.com/tickbus/tickbus/distributor/internal/zbus"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+func (c *Config) checkZbus() error {
+	if _, _, err := splitAddress(c.Zbus); c.Zbus != "" && err != nil {
+		return setting("zbus.listen", invalidf("zbus address %q: %v", c.Zbus, err))
+	}
+	return nil
+}
+
+func (d *Distributor) listenZbus() (err error) {
+	if d.config.Zbus == "" {
+		return nil
+	}
+	if d.zbusListener, err = new(net.ListenConfig).Listen(context.Background(), "tcp", d.config.Zbus); err != nil {
+		return fmt.Errorf("the zbus listener: %w", err)
+	}
+	return nil
+}
+
+// ZbusAddr returns the host:port of the zbus listener, or "".
+func (d *Distributor) ZbusAddr() string {
+	if d.zbusListener == nil {
+		return ""
+	}
+	return d.zbusListener.Addr().String()
+}
+
+func (d *Distributor) serveZbus() {
+	if d.zbusListener == nil {
+		return
+	}
+	d.zbus = zbus.Serve(d.zbusListener, zbus.Bus{
+		Open: d.open, Policy: d.currentPolicy, TLS: d.followingTLS(),
+		Sites: func() web.Sites { return d.sites(d.config.Zbus) },
+		Warn: func(what string, client wire.ClientInfo, reason error) {
+			d.log.Warn(what, append(describe(client), "reason", reason)...)
+		},
+	})
+}
+
+func (d *Distributor) closeZbus() error {
+	if d.zbus != nil {
+		d.zbus.Close()
+	} else if d.zbusListener != nil {
+		return d.zbusListener.Close()
+	}
+	return nil
+}
