@@ -51,7 +51,7 @@ func TestACallGivesTheResultOrTheErrorAndItsStack(t *testing.T) {
 	}{
 		{method: "add", params: []any{1<<62 + 1, 2}, want: "4611686018427387907"},
 		{method: "echo", params: []any{json.Number("0.12345678901234567890123")}, want: "0.12345678901234567890123"},
-		{method: "nothing"}, {method: "timed", want: "true"},
+		{method: "nothing", want: "null"}, {method: "timed", want: "true"},
 		{method: "fail", text: "halted", inStack: "call_test.go"},
 		{method: "explode", params: []any{nil}, text: "panic: no such book", inStack: "queue_test.explode"},
 		{method: "add", params: []any{1}, text: "takes 2 parameters"}, {method: "add", params: []any{1, 1.5}, text: "parameter 2"},
