@@ -217,3 +217,21 @@ func TestALinkIsNotOfferedAResumedLaneFromItsStart(t *testing.T) {
 		t.Errorf("the link got %s", got)
 	}
 }
+
+func TestAWantThatALinkGrantsLateIsFollowedByAGap(t *testing.T) {
+	b, granted := newBus(), 0
+	importer := must(b.Connect(wire.ClientInfo{Client: "link"}, &fakePeer{}))
+	must(0, b.Import(importer, &wire.Import{Feed: "F", From: 7}))
+	session := b.watch(wire.Watch{Watch: 1})
+	must(0, b.Want(b.clients["1"], &wire.Want{Watch: 1, Subscription: 1, Patterns: []string{"X"}}, func() { granted++ }))
+	for range 3 * wantTicks {
+		b.Tick(time.Time{})
+	}
+	if granted != 1 || len(session.got) != 0 {
+		t.Fatalf("while the link stalls: granted %d times, and told %v", granted, session.got)
+	}
+	b.Granted(importer, b.wants)
+	if got := fmt.Sprint(session.got); granted != 1 || got != "[missed 0 with 0]" || len(b.waiting) != 0 {
+		t.Errorf("once it moves: granted %d times, told %s, and %d wait", granted, got, len(b.waiting))
+	}
+}

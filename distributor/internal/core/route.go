@@ -32,7 +32,7 @@ func (c *Core) Subscribe(client *Client, req *wire.Subscribe) (bool, error) {
 		n.tell(wa, wa.patterns, true)
 	}
 	if wa.tellImporters(wire.Announced, nil); restored && len(wa.awaited) > 0 {
-		c.awaitReturn(wa)
+		c.awaitLate(wa)
 	}
 	return true, nil
 }
@@ -61,9 +61,9 @@ func (c *Core) Unsubscribe(client *Client, req *wire.Unsubscribe) {
 		}
 	}
 	wa.tellImporters(wire.Dropped, nil)
-	c.grant(wa)
 	client.patterns -= len(wa.patterns)
 	delete(w.wants, req.Subscription)
+	c.grant(wa)
 }
 
 // Remind tells the feed's providers again of one of a subscription's patterns.

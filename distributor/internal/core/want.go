@@ -23,6 +23,7 @@ type want struct {
 	awaited map[*Client]bool // importers that have yet to grant it
 	granted []func()
 	ticks   int
+	late    bool // it no longer waits for them
 }
 
 const (
@@ -108,17 +109,19 @@ func (c *Core) grant(wa *want) {
 	wa.awaited, wa.granted = nil, nil
 }
 
-// awaitReturn is for a subscription that comes back after an absence, during which
-// links passed its topics over. Nothing has counted those, so its gap has no source.
-func (c *Core) awaitReturn(wa *want) {
+// awaitLate is for a subscription that is in force while links may be passing its
+// topics over. Nothing counts those, so the gap that follows has no source.
+func (c *Core) awaitLate(wa *want) {
 	w := wa.watch
-	w.returning++
-	c.waiting[wa.id] = wa
-	wa.granted = append(wa.granted, func() {
-		if w.returning--; w.returning == 0 {
+	w.late++
+	wa.late, c.waiting[wa.id] = true, wa
+	wa.granted = []func(){func() {
+		w.owesGap = w.owesGap || w.wants[wa.subscription] == wa
+		if w.late--; w.late == 0 && w.owesGap {
+			w.owesGap = false
 			w.client.peer.Push(&wire.Missed{Watch: w.id, Sources: []wire.MissedSource{{}}}, nil)
 		}
-	})
+	}}
 }
 
 // Import makes a client a link's importing end, and tells it of the feed's wants.
@@ -199,8 +202,11 @@ func (c *Core) unimport(client *Client) {
 
 func (c *Core) expireWants() {
 	for _, wa := range c.waiting {
-		if wa.ticks++; wa.ticks >= wantTicks {
-			c.grant(wa)
+		if wa.ticks++; wa.ticks >= wantTicks && !wa.late {
+			for _, granted := range wa.granted {
+				granted()
+			}
+			c.awaitLate(wa)
 		}
 	}
 }

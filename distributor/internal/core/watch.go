@@ -21,7 +21,8 @@ type watch struct {
 	to        wire.Node        // the neighbour, if it is a link's
 	wants     map[uint64]*want // by subscription
 	announced int              // of them
-	returning int              // of them, those that links have yet to bring again
+	late      int              // of them, those in force that links have yet to grant
+	owesGap   bool             // once they have
 
 	serial     uint64                    // lanes up to here are accounted for
 	held       map[message.Source]uint32 // its slots

@@ -139,6 +139,10 @@ func (im *importer) miss(sources []wire.MissedSource) error {
 		sources = sources[1:] // those too old to list ended before one that it has seen end
 	}
 	for _, s := range sources {
+		if s.Origin == 0 && s.Messages == 0 && im.begun { // a link further up was late
+			im.missed = append(im.missed, s)
+			continue
+		}
 		// A bus in between names a source once for each time that it lost it.
 		arrived := mem.arrived[s.Origin]
 		if s.Messages < arrived || s.Messages == arrived && mem.done[s.Origin] || len(im.missed) == maxRemembered {

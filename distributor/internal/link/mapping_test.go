@@ -210,6 +210,6 @@ func TestAChainPastTheLimitOfHopsIsRefused(t *testing.T) {
 		}
 	}
 	b.awaitLink(line, "over 32 links")
-	publisherOn(t, b.Bus, "0").image("X", "far")
-	equal(t, "at the limit", b.get(fmt.Sprint(limit), "X"), "X=far")
+	publisherOn(t, b.Bus, "0", client.RingSize(32<<10)).image("X", "far")
+	subscribe(t, b.Bus, fmt.Sprint(limit), "X").shows("X", "far live")
 }
