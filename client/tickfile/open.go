@@ -123,6 +123,7 @@ func foreignFormat(head []byte) string {
 		{257, "ustar", "a tar archive; unpack it first"},
 		{0, "\xfd7zXZ", "compressed with xz; decompress it first, or use gzip or zstd"},
 		{4, "1AY&SY", "compressed with bzip2; decompress it first, or use gzip or zstd"},
+		{0, "\x89TAPE", "a tape, which is read only as it was written; if it was compressed or archived, unpack it"},
 		{0, "PAR1", "in Parquet; save it as CSV"},
 		{0, "\xd0\xcf\x11\xe0", isWorkbook},
 		{0, "version https://", "a Git LFS pointer, not the data; fetch that with git lfs pull"},
