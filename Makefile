@@ -1,9 +1,22 @@
 # Go fetches the modules by itself, so each target works on a fresh checkout.
 
-.PHONY: build demo test race soak verify fuzz lint lint-js portable bench bench-deps clean
+.PHONY: build install dist check-install demo test race soak verify fuzz lint lint-js portable bench bench-deps clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/tickbus ./cmd/tickbus
+
+PREFIX ?= /usr/local
+
+install: build
+	install -D bin/tickbus '$(DESTDIR)$(PREFIX)/bin/tickbus'
+
+PLATFORMS ?= $(foreach os,linux darwin windows,$(os)/amd64 $(os)/arm64)
+
+dist:
+	packaging/dist dist $(PLATFORMS)
+
+check-install:
+	packaging/check-install
 
 demo: build
 	bin/tickbus demo
@@ -78,4 +91,4 @@ bench-deps:
 		iceoryx libiceoryx-binding-c-dev libiceoryx-posh-dev
 
 clean:
-	rm -rf bin .tools client/js/node_modules
+	rm -rf bin dist .tools client/js/node_modules

@@ -48,6 +48,7 @@ A subscriber that joins late, or falls behind, gets each topic's exact state.`,
 		tokenCommand(a),
 		demoCommand(a),
 		benchCommand(a),
+		versionCommand(a),
 	)
 	a.connectTimeout = 5 * time.Second
 	flags := root.PersistentFlags()

@@ -1,0 +1,21 @@
+package main
+
+import (
+	"encoding/json"
+	"runtime"
+	"testing"
+)
+
+func TestVersionNeedsNoBus(t *testing.T) {
+	b := noBus(t)
+	var got struct {
+		Version, Arch string
+		Protocol      int
+	}
+	b.must(json.Unmarshal([]byte(b.run("version", "--json")), &got))
+	if got.Version == "" || got.Protocol != 1 || got.Arch != runtime.GOARCH {
+		t.Errorf("version --json gave %+v", got)
+	}
+	b.contains(b.run("version"), "tickbus "+got.Version+" (protocol 1, ")
+	b.contains(b.run("--version"), got.Version)
+}
