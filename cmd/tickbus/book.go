@@ -73,7 +73,9 @@ func (o *bookOptions) printOnce(ctx context.Context, bus *client.Bus, books *top
 	case o.json:
 		o.out.write(jsonLine(view))
 	default:
-		o.out.write(joinLines(view.ladder(newScreen(o.out).palette, 0)))
+		screen := newScreen(o.out)
+		width, _ := screen.size()
+		o.out.write(joinLines(view.ladder(screen.palette, width, 0)))
 	}
 	return nil
 }
@@ -106,8 +108,16 @@ func (o *bookOptions) follow(ctx context.Context, bus *client.Bus, books *topicB
 	ended := make(chan error, 1)
 	go func() { ended <- deliver(ctx, session) }()
 	screen := newScreen(o.out)
+	var resizes <-chan time.Time
+	if screen.terminal {
+		resizes = time.Tick(framePeriod)
+	}
 	for {
 		select {
+		case <-resizes:
+			if screen.resized() {
+				nudge(changed)
+			}
 		case err := <-ended:
 			if failed != nil {
 				return failed
@@ -117,7 +127,8 @@ func (o *bookOptions) follow(ctx context.Context, bus *client.Bus, books *topicB
 			mu.Lock()
 			view := books.view(o.depth)
 			mu.Unlock()
-			screen.draw(view.ladder(screen.palette, screen.height()))
+			width, height := screen.size()
+			screen.draw(view.ladder(screen.palette, width, height))
 			time.Sleep(framePeriod)
 		}
 	}

@@ -41,16 +41,27 @@ func (v bookView) whyNoBook() string {
 	return "its publisher has given no image of it"
 }
 
-// ladder returns the view as lines for people: no more than height, unless that is 0.
-func (v bookView) ladder(p palette, height int) []string {
-	title := p.paint(bold, escape(v.Feed+" "+v.Topic)) + "  " + v.badges(p)
+// ladder returns the view as lines for people: no more than height, and where it can no
+// wider than width, unless those are 0.
+func (v bookView) ladder(p palette, width, height int) []string {
+	name, badges := p.paint(bold, escape(v.Feed+" "+v.Topic)), v.badges(p)
+	title := name + "  " + badges
+	if width > 0 && cells(title) > width {
+		title = badges + "  " + name // it must be the name that is cut off
+	}
 	if !v.hasBook() {
 		return []string{title, "no book: " + v.whyNoBook()}
 	}
 	at, _ := time.Parse(time.RFC3339, v.Time) // it was written in that form
-	details := fmt.Sprintf("%s  seq %s", at.Format(textTime), grouped(v.Seq))
+	seq, last := "  seq "+grouped(v.Seq), ""
 	if v.LastTrade != "" {
-		details += "  last " + v.LastTrade
+		last = "  last " + v.LastTrade
+	}
+	details, clock := at.Format(textTime)+seq+last, at.Format("15:04:05.000Z")
+	for _, shorter := range []string{clock + seq + last, clock + last, clock} {
+		if width > 0 && cells(details) > width {
+			details = shorter
+		}
 	}
 	lines := []string{title, p.paint(faint, details)}
 	if len(v.Bids)+len(v.Asks) == 0 {
@@ -60,7 +71,13 @@ func (v bookView) ladder(p palette, height int) []string {
 	if height > 0 {
 		rows = max(1, min(rows, height-len(lines)-1))
 	}
-	return append(lines, v.levels(p, rows)...)
+	var levels []string
+	for _, shape := range []ladderShape{{8, true}, {6, true}, {6, false}, {0, false}} {
+		if levels = v.levels(p, rows, shape); width == 0 || cells(levels[0]) <= width {
+			break
+		}
+	}
+	return append(lines, levels...)
 }
 
 func (v bookView) badges(p palette) string {
@@ -84,22 +101,28 @@ func (v bookView) badges(p palette) string {
 	return strings.Join(badges, "  ")
 }
 
+// ladderShape is how much room a ladder takes.
+type ladderShape struct {
+	least  int // the width of a column, so that the ladder seldom shifts
+	orders bool
+}
+
 // levels returns a heading and rows, with the bids left of the asks.
-func (v bookView) levels(p palette, rows int) []string {
+func (v bookView) levels(p palette, rows int, shape ladderShape) []string {
 	bids, asks := v.Bids[:min(rows, len(v.Bids))], v.Asks[:min(rows, len(v.Asks))]
 	all := slices.Concat(bids, asks)
 	price := func(l market.Level) market.Decimal { return l.Price }
 	size := func(l market.Level) market.Decimal { return l.Size }
-	left := [][]string{column("SIZE", bids, rows, aligned(all, size)), column("BID", bids, rows, aligned(all, price))}
-	right := [][]string{column("ASK", asks, rows, aligned(all, price)), column("SIZE", asks, rows, aligned(all, size))}
-	if slices.ContainsFunc(all, func(l market.Level) bool { return l.Orders > 0 }) {
+	left := [][]string{shape.column("SIZE", bids, rows, aligned(all, size)), shape.column("BID", bids, rows, aligned(all, price))}
+	right := [][]string{shape.column("ASK", asks, rows, aligned(all, price)), shape.column("SIZE", asks, rows, aligned(all, size))}
+	if shape.orders && slices.ContainsFunc(all, func(l market.Level) bool { return l.Orders > 0 }) {
 		orders := func(l market.Level) string {
 			if l.Orders == 0 {
 				return ""
 			}
 			return fmt.Sprint(l.Orders)
 		}
-		left, right = slices.Insert(left, 0, column("ORDERS", bids, rows, orders)), append(right, column("ORDERS", asks, rows, orders))
+		left, right = slices.Insert(left, 0, shape.column("ORDERS", bids, rows, orders)), append(right, shape.column("ORDERS", asks, rows, orders))
 	}
 	lines := make([]string, 1+rows)
 	for i := range lines {
@@ -132,10 +155,10 @@ func aligned(levels []market.Level, number func(market.Level) market.Decimal) fu
 }
 
 // column returns a heading and rows cells, all of one width.
-func column(heading string, levels []market.Level, rows int, format func(market.Level) string) []string {
+func (s ladderShape) column(heading string, levels []market.Level, rows int, format func(market.Level) string) []string {
 	cells := make([]string, 1+rows)
 	cells[0] = heading
-	width := 8 // so that a ladder seldom changes shape
+	width := max(s.least, len(heading))
 	for i, l := range levels {
 		cells[1+i] = format(l)
 		width = max(width, len(cells[1+i]))

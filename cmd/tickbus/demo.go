@@ -151,12 +151,12 @@ func (r demoReport) frame(s *screen) []string {
 		fmt.Sprintf("rate      %s messages a second, as paced by the publisher", grouped(int64(float64(r.Messages)/max(r.Elapsed.Seconds(), 1e-3)))),
 		fmt.Sprintf("latency   median %s, 99%% %s, max %s (one way, every message timed)", s.paint(bold, roughly(r.P50)), roughly(r.P99), roughly(r.Max)),
 	}
-	height := s.height()
+	width, height := s.size()
 	if height > 0 {
 		height = max(1, height-len(figures))
 	}
 	r.Book.LastTrade = r.LastTrade
-	return append(r.Book.ladder(s.palette, height), figures...)
+	return append(r.Book.ladder(s.palette, width, height), figures...)
 }
 
 // role is one of the demo's processes. It ends when its standard input does, and

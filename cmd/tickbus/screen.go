@@ -11,12 +11,14 @@ import (
 )
 
 // screen shows frames: each in place of the last on a terminal, and one after
-// another elsewhere. It leaves no mode set, so an abrupt end does no harm.
+// another elsewhere. Until takeOver it leaves no mode set, so an abrupt end does no harm.
 type screen struct {
 	palette
 	out      *output
 	terminal bool
+	whole    bool // it has the whole terminal
 	shown    []string
+	shownIn  [2]int // the size at the time
 }
 
 func newScreen(out *output) *screen {
@@ -24,31 +26,62 @@ func newScreen(out *output) *screen {
 	return &screen{palette: palette(terminal && os.Getenv("NO_COLOR") == ""), out: out, terminal: terminal}
 }
 
-// height returns the most lines that a frame can have, or 0 for any number.
-func (s *screen) height() int {
-	if _, rows, err := term.GetSize(int(syscall.Stdout)); s.terminal && err == nil && rows > 1 {
-		return rows - 1 // the cursor rests on the last
+// size returns the most columns and lines that a frame can have, or 0 for any number.
+func (s *screen) size() (width, height int) {
+	width, height, err := term.GetSize(int(syscall.Stdout))
+	if !s.terminal || err != nil {
+		return 0, 0
 	}
-	return 0
+	if height > 1 && !s.whole {
+		height-- // the cursor rests on the last
+	}
+	return width, height
+}
+
+// resized reports whether the frame that is shown was drawn for another size.
+func (s *screen) resized() bool {
+	width, height := s.size()
+	return s.shown != nil && s.shownIn != [2]int{width, height}
+}
+
+// takeOver switches to the terminal's other screen, and hides the cursor.
+func (s *screen) takeOver() (giveBack func()) {
+	s.whole = true
+	s.out.printf("\x1b[?1049h\x1b[?25l")
+	return func() { s.out.printf("\x1b[?25h\x1b[?1049l") }
 }
 
 func (s *screen) draw(lines []string) {
-	if height := s.height(); height > 0 {
+	const wrapOff, wrapOn, home, clearLine, clearBelow = "\x1b[?7l", "\x1b[?7h", "\x1b[H", "\x1b[K", "\x1b[J"
+	width, height := s.size()
+	if height > 0 {
 		lines = lines[:min(height, len(lines))]
 	}
-	switch {
-	case slices.Equal(lines, s.shown):
-	case s.terminal:
-		const wrapOff, wrapOn, clearLine, clearBelow = "\x1b[?7l", "\x1b[?7h", "\x1b[K", "\x1b[J"
-		up := ""
-		if len(s.shown) > 0 {
-			up = fmt.Sprintf("\x1b[%dA", len(s.shown))
-		}
-		s.out.printf("\r%s%s%s%s\n%s%s", up, wrapOff, strings.Join(lines, clearLine+"\n"), clearLine, clearBelow, wrapOn)
-	default:
-		s.out.printf("%s\n", joinLines(lines))
+	resized := s.resized()
+	if slices.Equal(lines, s.shown) && !resized && !s.whole { // a whole screen is also drawn over any log line
+		return
 	}
-	s.shown = lines
+	before := len(s.shown)
+	if s.shown, s.shownIn = lines, [2]int{width, height}; !s.terminal {
+		s.out.printf("%s\n", joinLines(lines))
+		return
+	}
+	frame := "\r"
+	switch {
+	case s.whole || resized: // a resize rewraps lines, so the last frame's place is not known
+		frame = home
+	case before > 0:
+		frame += fmt.Sprintf("\x1b[%dA", before)
+	}
+	for i, line := range lines {
+		// Clearing after a full line would take its last character.
+		if frame += clearLine + clip(line, width); s.whole && i == height-1 {
+			s.out.printf("%s%s%s", wrapOff, frame, wrapOn) // one more line would scroll
+			return
+		}
+		frame += "\r\n"
+	}
+	s.out.printf("%s%s%s%s", wrapOff, frame, clearBelow, wrapOn)
 }
 
 func joinLines(lines []string) []byte { return []byte(strings.Join(lines, "\n") + "\n") }
@@ -66,9 +99,12 @@ const (
 	alarm  = "1;7;31"
 )
 
+// plain ends a style.
+const plain = "\x1b[0m"
+
 func (p palette) paint(style, text string) string {
-	if !p {
+	if !p || style == "" {
 		return text
 	}
-	return "\x1b[" + style + "m" + text + "\x1b[0m"
+	return "\x1b[" + style + "m" + text + plain
 }

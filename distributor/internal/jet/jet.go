@@ -108,7 +108,7 @@ func (j *Jet) dial(options []nats.Option) (*nats.Conn, error) {
 	log := j.config.Log
 	options = append(options, nats.PingInterval(2*time.Second),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("lost the NATS cluster. Reconnecting", "cause", err) }),
-		nats.ReconnectHandler(func(nc *nats.Conn) { log.Info("reconnected to the NATS cluster", "server", nc.ConnectedUrlRedacted()) }))
+		nats.ReconnectHandler(func(nc *nats.Conn) { log.Info("reconnected to the NATS cluster", "server", nc.ConnectedAddr()) }))
 	if j.config.Credentials != "" {
 		options = append(options, nats.UserCredentials(j.config.Credentials))
 	}
@@ -119,7 +119,8 @@ func (j *Jet) dial(options []nats.Option) (*nats.Conn, error) {
 	if err != nil {
 		return nil, wire.Errorf(wire.Unavailable, "cannot reach the NATS cluster that --nats names: %v", err)
 	}
-	log.Info("connected to the NATS cluster", "server", nc.ConnectedUrlRedacted(), "version", nc.ConnectedServerVersion())
+	// Not the URL: redacting it hides a password, but not a token.
+	log.Info("connected to the NATS cluster", "server", nc.ConnectedAddr(), "version", nc.ConnectedServerVersion())
 	return nc, nil
 }
 
