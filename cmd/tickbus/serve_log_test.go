@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 
+	natsserver "github.com/nats-io/nats-server/v2/server"
+
 	"github.com/tickbus/tickbus/client"
 )
 
@@ -64,5 +66,20 @@ func TestALostRightIsTheOnlyReasonGiven(t *testing.T) {
 	}
 	if strings.Contains(log.String(), "no watch") {
 		t.Errorf("the client logged:\n%s", &log)
+	}
+}
+
+func TestATokenInANATSURLIsNotLogged(t *testing.T) {
+	t.Parallel()
+	b := noBus(t)
+	const token = "sesame"
+	outside, err := natsserver.NewServer(&natsserver.Options{Host: "127.0.0.1", Port: -1, Authorization: token, JetStream: true, StoreDir: b.dir, NoSigs: true})
+	b.must(err)
+	outside.Start()
+	defer outside.Shutdown()
+	b.eventually("NATS to listen", func() bool { return outside.Addr() != nil })
+	server := b.start("serve", "--nats", "nats://"+token+"@"+outside.Addr().String()).awaitLog("connected to the NATS cluster")
+	if server.signal(syscall.SIGTERM).exits(0); strings.Contains(server.stderr.String(), token) {
+		t.Error("the log has the token")
 	}
 }

@@ -110,7 +110,7 @@ func TestTopOnATerminalAndInAPipe(t *testing.T) {
 		t.Errorf("a pipe got %q", text)
 	}
 	top.awaitOutput("PATTERNS")
-	top.resize(30, 3)
+	top.resize(30, 5)
 	top.awaitOutput("SUBSCRIBER 1/2")
 	b.server.signal(syscall.SIGSTOP)
 	top.resize(80, 24)
