@@ -123,7 +123,7 @@ func (g grid) widths(room int) []int {
 		if bare {
 			floor = leastText
 		}
-		if widths, fits := g.squeeze(wanted, room, floor); fits || bare {
+		if widths, fits := g.squeeze(wanted, room, floor, !bare); fits || bare {
 			return widths
 		}
 		wanted[worst] = 0
@@ -132,13 +132,16 @@ func (g grid) widths(room int) []int {
 }
 
 // squeeze narrows the widest text until the columns fit, or none is over floor.
-func (g grid) squeeze(wanted []int, room, floor int) (widths []int, fits bool) {
+func (g grid) squeeze(wanted []int, room, floor int, wholeHeadings bool) (widths []int, fits bool) {
 	widths = make([]int, len(wanted))
 	for limit := max(room, floor); limit >= floor && !fits; limit-- {
 		total := -len(gutter)
 		for i, w := range wanted {
 			if widths[i] = w; !g.columns[i].number {
 				widths[i] = min(w, limit)
+			}
+			if wholeHeadings && w > 0 {
+				widths[i] = max(widths[i], len(g.columns[i].heading))
 			}
 			if w > 0 {
 				total += len(gutter) + widths[i]
