@@ -13,10 +13,10 @@ install: build
 PLATFORMS ?= $(foreach os,linux darwin windows,$(os)/amd64 $(os)/arm64)
 
 dist:
-	packaging/dist dist $(PLATFORMS)
+	cmd/packaging/dist dist $(PLATFORMS)
 
 check-install:
-	packaging/check-install
+	cmd/packaging/check-install
 
 demo: build
 	bin/tickbus demo
