@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/distributor/internal/channels"
 	"github.com/tickbus/tickbus/distributor/internal/cluster"
 	"github.com/tickbus/tickbus/distributor/internal/core"
 	"github.com/tickbus/tickbus/distributor/internal/gateway"
@@ -52,6 +53,7 @@ type Distributor struct {
 	links        *link.Links
 	jet          *jet.Jet
 	queues       *queues.Service
+	channels     *channels.Service
 	registry     *cluster.Registry
 	instance     uint64
 	graceEnd     time.Time
@@ -104,6 +106,7 @@ func Start(config Config) (*Distributor, error) {
 	d.startQueues()
 	d.registry = cluster.NewRegistry(d.jet, d.log)
 	d.apply(settings)
+	d.startChannels()
 	d.running.Go(func() { d.accept(d.listener) })
 	if d.tcp != nil {
 		d.running.Go(func() { d.accept(d.tcp) })
@@ -173,6 +176,7 @@ func (d *Distributor) Close() (err error) {
 		err = d.closeListeners()
 		// No link must hear of subscribers going, or their topics would end as pending.
 		d.links.Configure(nil)
+		d.channels.Close()
 		d.mu.Lock()
 		for conn := range d.conns {
 			conn.Cut(net.ErrClosed)

@@ -17,6 +17,11 @@ func (m *member) Do(f wire.Frame, reply func(wire.Body)) {
 		m.onQueues.Do(req, reply)
 		return
 	}
+	if req, ok := f.Body.(wire.ChannelRequest); ok {
+		f.Discard()
+		m.channels.Do(m.id, m.onQueues, req, reply)
+		return
+	}
 	if isNewcomer(f.Body) {
 		time.Sleep(time.Until(m.graceEnd))
 	}

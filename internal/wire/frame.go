@@ -68,6 +68,7 @@ var bodies = map[uint8]Body{
 	40: &DeclareQueue{}, 41: &DeclareGroup{}, 42: &QueryQueues{}, 43: &PauseQueue{}, 44: &RemoveQueue{}, 45: &Produce{},
 	46: &Take{}, 47: &Abandon{}, 48: &Settle{}, 49: &Lookup{}, 50: &Call{}, 51: &Respond{},
 	80: &Queues{}, 81: &Produced{}, 82: &Taken{}, 83: &Found{}, 140: &Routed{},
+	112: &DeclareChannel{}, 113: &QueryChannels{}, 114: &RemoveChannel{}, 115: &Channels{},
 	192: &Lane{}, 193: &Mark{}, 194: &Interest{}, 195: &Upstream{},
 }
 
