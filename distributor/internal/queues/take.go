@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -124,13 +125,17 @@ func (t *taking) pull(ctx context.Context, count int, how string, patience time.
 	got, status := []*nats.Msg(nil), ""
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
-	for waiting := err == nil; waiting && status == "" && len(got) < count; {
+	for waiting := err == nil; waiting && len(got) < count; {
 		select {
 		case m := <-arrivals:
-			if m.Reply == "" {
-				status = m.Header.Get("Status")
-			} else {
+			if m.Reply != "" {
 				got = append(got, m)
+				continue
+			}
+			// In a cluster the status that ends a pull can overtake its messages.
+			unsent, untold := strconv.Atoi(m.Header.Get("Nats-Pending-Messages"))
+			if status, count = m.Header.Get("Status"), count-unsent; untold != nil {
+				count = len(got)
 			}
 		case <-timer.C:
 			waiting = false
@@ -138,7 +143,7 @@ func (t *taking) pull(ctx context.Context, count int, how string, patience time.
 			waiting = false
 		}
 	}
-	if status == "" && len(got) < count {
+	if len(got) < count {
 		got = append(got, withdraw(nc, sub, arrivals)...)
 	} else {
 		_ = sub.Unsubscribe() // fails only once the connection is closed
