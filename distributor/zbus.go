@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/url"
+	"os"
 
 	"github.com/tickbus/tickbus/distributor/internal/web"
 	"github.com/tickbus/tickbus/distributor/internal/zbus"
@@ -39,13 +41,30 @@ func (d *Distributor) serveZbus() {
 	if d.zbusListener == nil {
 		return
 	}
+	tracker := zbus.Tracker{Registry: d.registry, Node: d.name, Broker: d.zbusBroker()}
+	if !d.jet.Outside() {
+		tracker.LoneQueues = d.queues.Names
+	}
 	d.zbus = zbus.Serve(d.zbusListener, zbus.Bus{
-		Open: d.open, Policy: d.currentPolicy, TLS: d.followingTLS(),
-		Sites: func() web.Sites { return d.sites(d.config.Zbus) },
+		Tracker: tracker, Open: d.open, Policy: d.currentPolicy, TLS: d.followingTLS(),
+		Sites: func() web.Sites { return d.sites(tracker.Broker) },
 		Warn: func(what string, client wire.ClientInfo, reason error) {
 			d.log.Warn(what, append(describe(client), "reason", reason)...)
 		},
 	})
+}
+
+// zbusBroker returns where the tracker sends clients.
+func (d *Distributor) zbusBroker() string {
+	host, _, _ := splitAddress(d.config.Zbus) // checked already
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host, _ = os.Hostname() // without one, it takes --advertise
+		if u, err := url.Parse(d.config.Advertise); err == nil && u.Hostname() != "" {
+			host = u.Hostname()
+		}
+	}
+	_, port, _ := net.SplitHostPort(d.ZbusAddr())
+	return net.JoinHostPort(host, port)
 }
 
 func (d *Distributor) closeZbus() error {

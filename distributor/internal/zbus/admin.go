@@ -109,6 +109,10 @@ func (s *session) query(r *request) (*response, error) {
 
 func (r *request) json(value any) *response {
 	body, _ := json.Marshal(value) // it has only strings and integers
+	return r.jsonText(body)
+}
+
+func (r *request) jsonText(body []byte) *response {
 	return r.reply(http.StatusOK, body).with("content-type", "application/json")
 }
 

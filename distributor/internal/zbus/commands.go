@@ -18,6 +18,8 @@ var inTurn = map[string]func(*session, *request) (*response, error){
 	"create_mq":  (*session).declare,
 	"query_mq":   (*session).query,
 	"remove_mq":  (*session).remove,
+	"pub":        (*session).publish,
+	"sub":        (*session).subscribe,
 }
 
 func (c *conn) carryOut(r *request) {

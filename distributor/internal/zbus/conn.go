@@ -32,9 +32,10 @@ type conn struct {
 	helpers            sync.WaitGroup
 
 	// Only the reader uses these.
-	latest *session
-	window groupWindow // the last that was set
-	polls  uint64
+	latest      *session
+	window      groupWindow // the last that was set
+	polls       uint64
+	unsubscribe func() // from the tracker
 
 	mu       sync.Mutex // never held while calling the bus
 	changed  sync.Cond
@@ -48,7 +49,7 @@ type conn struct {
 }
 
 func (s *Server) serve(tcp *net.TCPConn) {
-	c := &conn{Server: s, tcp: tcp, socket: tcp, sessions: map[credentials]*session{}}
+	c := &conn{Server: s, tcp: tcp, socket: tcp, sessions: map[credentials]*session{}, unsubscribe: func() {}}
 	c.changed.L, c.claim.Loopback = &c.mu, tcp.RemoteAddr().(*net.TCPAddr).IP.IsLoopback()
 	c.open, c.abort = context.WithCancelCause(s.life)
 	c.reading, c.stopReading = context.WithCancelCause(c.open)

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tickbus/tickbus/distributor/internal/access"
@@ -26,6 +27,7 @@ type Bus struct {
 	// These return what is in effect now.
 	Policy func() *access.Policy
 	Sites  func() web.Sites
+	Tracker
 	// TLS is nil for plain TCP.
 	TLS *tls.Config
 	// Warn logs what a client has caused and may not hear of.
@@ -51,6 +53,8 @@ type Server struct {
 	life     context.Context
 	end      context.CancelFunc
 	running  sync.WaitGroup
+
+	subscribers atomic.Int32 // of the tracker
 }
 
 // Serve takes a TCP listener over.
@@ -58,6 +62,7 @@ func Serve(listener net.Listener, bus Bus) *Server {
 	s := &Server{Bus: bus, limits: defaults, listener: listener}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.running.Go(s.accept)
+	s.running.Go(s.announce)
 	return s
 }
 

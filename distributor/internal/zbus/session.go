@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"os"
 
+	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/distributor/internal/cluster"
 	"github.com/tickbus/tickbus/distributor/internal/port"
 	"github.com/tickbus/tickbus/internal/wire"
 )
@@ -17,6 +19,10 @@ type session struct {
 	port port.Port
 	life context.Context
 	cut  context.CancelCauseFunc
+	id   access.Identity
+	// What it reports to the tracker, if anything. Only the reader uses these.
+	broker string
+	node   *cluster.Presence
 }
 
 type credentials struct{ app, token string }
@@ -47,7 +53,7 @@ func (c *conn) session(r *request) (*session, error) {
 	case s == nil && count >= maxSessions:
 		return nil, wire.Errorf(wire.Limit, "the connection has reached its limit of %d different credentials", maxSessions)
 	}
-	s = &session{conn: c}
+	s = &session{conn: c, id: id}
 	s.life, s.cut = context.WithCancelCause(context.Background())
 	info := clientInfo(c.tcp)
 	info.Client = wire.ClientID([]byte(rand.Text()))
