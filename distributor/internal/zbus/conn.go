@@ -78,7 +78,7 @@ func (c *conn) secure() error {
 	if c.TLS == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(c.open, c.stall)
+	ctx, cancel := context.WithTimeout(c.open, c.head)
 	defer cancel()
 	secure := tls.Server(c.tcp, c.TLS)
 	if err := secure.HandshakeContext(ctx); err != nil {
@@ -124,7 +124,7 @@ func (c *conn) read() (*request, error) {
 		case c.reading.Err() != nil:
 			return r, context.Cause(c.reading)
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			return r, refusef(http.StatusRequestTimeout, "a request's head must come within %v, and its body within %v", c.stall, c.slow)
+			return r, refusef(http.StatusRequestTimeout, "a request's head must come within %v, and its body within %v", c.head, c.slow)
 		case err != nil:
 			return r, err
 		}
@@ -150,7 +150,7 @@ func (c *conn) receive(r *request, in *bufio.Reader) error {
 		err = c.readWithin(0, func() error { _, err := in.Peek(1); return err })
 	}
 	if err == nil {
-		err = c.readWithin(c.stall, func() error { return r.readHead(in) })
+		err = c.readWithin(c.head, func() error { return r.readHead(in) })
 	}
 	if err == nil {
 		err = c.refuseBrowser(r)
@@ -193,10 +193,13 @@ func (c *conn) refuseBrowser(r *request) error {
 	return c.Sites().CheckHost(r.get("host"))
 }
 
+// lingering bounds the time from the last request to the last reply.
+const lingering = 30 * time.Second
+
 // finish sends the replies that are still due, and the reason if there is one to give.
 func (c *conn) finish(r *request, cause error) {
 	c.replacePoll(nil)
-	defer time.AfterFunc(c.slow, func() { c.abort(nil) }).Stop()
+	defer time.AfterFunc(lingering, func() { c.abort(nil) }).Stop()
 	_ = c.await(c.open, c.settled) // if it has ended, the rest does nothing
 	_, refused := errors.AsType[*refusal](cause)
 	if refused = refused || errors.Is(cause, wire.ErrDenied); refused {

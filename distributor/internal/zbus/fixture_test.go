@@ -28,16 +28,16 @@ const patience = 30 * time.Second
 
 // world is a distributor with a zbus listener, and a native client of it.
 type world struct {
-	*testing.T
+	testing.TB
 	config distributor.Config
 	server *distributor.Distributor
 	bus    *client.Bus
 	ctx    context.Context
 }
 
-func newWorld(t *testing.T, adjust ...func(*distributor.Config)) *world {
+func newWorld(t testing.TB, adjust ...func(*distributor.Config)) *world {
 	t.Helper()
-	w, quiet := &world{T: t}, slog.New(slog.DiscardHandler)
+	w, quiet := &world{TB: t}, slog.New(slog.DiscardHandler)
 	dir, err := os.MkdirTemp("", "tb") // a test's own directory is too long for a socket
 	w.ok(err)
 	w.config = distributor.Config{Socket: filepath.Join(dir, "s"), DataDir: dir, Zbus: "127.0.0.1:0", Logger: quiet, Fresh: true}

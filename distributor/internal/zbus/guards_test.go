@@ -177,7 +177,7 @@ func TestBeyondLoopbackItNeedsTLSAndCredentials(t *testing.T) {
 }
 
 func TestStalledClientsAreCutOff(t *testing.T) {
-	zbus.Lower(t, 1024, 100*time.Millisecond, 200*time.Millisecond)
+	zbus.Lower(t, 1024, 100*time.Millisecond, patience)
 	w := newWorld(t)
 	for _, p := range []*peer{w.dial(), w.dial().raw("GET / HT"), w.dial().raw("GET / HTTP/1.1\r\ncontent-length: 2\r\n\r\na")} {
 		p.gets(408)
@@ -193,7 +193,7 @@ func TestConnectionsAreLimited(t *testing.T) {
 }
 
 func TestAClientThatDoesNotReadDelaysNobodyAndLosesNothing(t *testing.T) {
-	zbus.Lower(t, 1024, 300*time.Millisecond, patience)
+	zbus.Lower(t, 1024, patience, time.Second)
 	const count = 12 // more than a socket's buffers hold
 	p, body := newWorld(t).dial().do("cmd=declare_mq mq=Q"), strings.Repeat("x", 1<<20)
 	for i := range count {

@@ -64,7 +64,7 @@ func (r *request) success() *response {
 
 var statuses = map[wire.Code]int{
 	wire.Invalid: http.StatusBadRequest, wire.Limit: http.StatusBadRequest, wire.Denied: http.StatusForbidden,
-	wire.NotFound: http.StatusNotFound, wire.NoConsumer: http.StatusBadGateway,
+	wire.Unsupported: http.StatusNotImplemented, wire.NotFound: http.StatusNotFound, wire.NoConsumer: http.StatusBadGateway,
 	wire.Full: http.StatusServiceUnavailable, wire.Paused: http.StatusServiceUnavailable, wire.Unavailable: http.StatusServiceUnavailable,
 }
 

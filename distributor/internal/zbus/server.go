@@ -37,13 +37,12 @@ type Bus struct {
 // limits are those that tests lower.
 type limits struct {
 	connections int
-	// stall is the time for a TLS handshake, a request's head, or the write of one piece.
-	stall time.Duration
-	// slow is the time for a body, and for a connection to go without an identity.
-	slow time.Duration
+	head        time.Duration // for a request's, and for a TLS handshake
+	slow        time.Duration // for a body, and for a connection to go without an identity
+	stall       time.Duration // for the write of one piece
 }
 
-var defaults = limits{connections: 1024, stall: 10 * time.Second, slow: 30 * time.Second}
+var defaults = limits{connections: 1024, head: 10 * time.Second, slow: 30 * time.Second, stall: 10 * time.Second}
 
 // Server serves one listener.
 type Server struct {

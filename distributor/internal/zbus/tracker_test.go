@@ -7,7 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats-server/v2/server"
+
 	"github.com/tickbus/tickbus/distributor"
+	"github.com/tickbus/tickbus/distributor/internal/cluster"
+	"github.com/tickbus/tickbus/distributor/internal/jet"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
@@ -61,4 +65,37 @@ func TestTheTrackerKeepsToRights(t *testing.T) {
 	w.ok(err)
 	w.ok(w.server.Reload(w.config))
 	p.gets(403, "id: table")
+}
+
+func TestNodesOfAClusterAreTrackedAndPassCalls(t *testing.T) {
+	t.Parallel()
+	store, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	store.Start()
+	t.Cleanup(func() { store.Shutdown(); store.WaitForShutdown() })
+	if !store.ReadyForConnections(patience) {
+		t.Fatal("NATS has not started")
+	}
+	node := func(name string) *world {
+		return newWorld(t, func(c *distributor.Config) { c.Name, c.NATS = name, store.ClientURL() })
+	}
+	a, b := node("a"), node("b")
+	b.serveCalc()
+	p := a.dial()
+	p.send(`cmd=produce mq=calc ack=false|{"method":"add","params":[1,2]}`).gets(200, `"result":3`)
+	const both = `"calc":[{"broker":"%s","weight":100},{"broker":"%s","weight":%d}]`
+	p.send("cmd=sub id=table").reaches(both, a.server.ZbusAddr(), b.server.ZbusAddr(), 100)
+
+	j := jet.New(jet.Config{Name: "operator", URL: store.ClientURL(), Log: a.config.Logger})
+	defer j.Close()
+	operator := cluster.NewRegistry(j, a.config.Logger)
+	defer operator.Close()
+	a.ok(operator.Set(a.ctx, "b", new(7), nil))
+	p.reaches(both, a.server.ZbusAddr(), b.server.ZbusAddr(), 7)
+	a.ok(operator.Set(a.ctx, "a", nil, new(true)))
+	p.reaches(`"calc":[{"broker":"%s","weight":7}]`, b.server.ZbusAddr())
+	a.ok(b.server.Close())
+	p.reaches("")
 }
