@@ -83,7 +83,17 @@ func TestAnotherWriterCausesAReset(t *testing.T) {
 	s := newSite(t)
 	c, a := s.declare("c", allOf("X")), s.topic("X", "A")
 	s.gives(c, "synced")
-	must(queue.Named(s.bus, "channel/c").Produce(s.ctx, queue.Message{ID: "batch 2", Body: []byte("A=9\n")}))
+	must(queue.Named(s.bus, "channel/c").Produce(s.ctx, queue.Message{Body: []byte("A=9\n")}))
+	s.check(a.Image([]byte("1")))
+	s.gives(c, "reset X,A=1!,synced")
+}
+
+func TestAQueueThatIsMadeAgainStartsWithAReset(t *testing.T) {
+	s := newSite(t)
+	c, a := s.declare("c", allOf("X")), s.topic("X", "A")
+	s.gives(c, "synced")
+	s.check(queue.Named(s.bus, "channel/c").Remove(s.ctx))
+	s.declare("c", allOf("X"))
 	s.check(a.Image([]byte("1")))
 	s.gives(c, "reset X,A=1!,synced")
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/tickbus/tickbus/client/queue"
@@ -110,6 +111,9 @@ func (d *delivery) handle(ctx context.Context, e *queue.Entry) error {
 	records, err := wire.ChannelRecords([]byte(index), e.Body)
 	if err != nil {
 		return fmt.Errorf("channel %q, batch %d: %w", d.channel, e.Offset, err)
+	}
+	if !strings.HasSuffix(e.ID, wire.ChannelIDEnd(e.Offset)) {
+		return nil // it does not follow the batch before, and a reset comes next
 	}
 	batch := &Batch{Channel: d.channel, ID: fmt.Sprintf("%s-%d", run, e.Offset), Offset: e.Offset, Text: e.Body, Records: records}
 	for tries, delay := 1, 10*time.Millisecond; ; tries, delay = tries+1, min(2*delay, d.MaxRetryDelay) {

@@ -13,10 +13,12 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/client/channel"
 	"github.com/tickbus/tickbus/client/jsonform"
+	"github.com/tickbus/tickbus/internal/testnats"
 )
 
 // engine is the far end of channel "c". It drops repeats by source and seq, and
@@ -165,6 +167,51 @@ func TestChannelAcrossKillsOfTheAdapterAndTheDistributor(t *testing.T) {
 	e.await("the image, after a gap", func() bool { return e.gaps > 0 && e.image == "newest" })
 	feed.emit(1000)
 	e.await("the last event", func() bool { return e.events >= feed.events-1000 })
+}
+
+// clusterChannel is a channel that bus a gathers, and that an engine has had some of through bus b.
+func clusterChannel(t *testing.T) (cluster *testnats.Cluster, e *engine, onA, onB *channelFeed) {
+	t.Parallel()
+	cluster = testnats.Start(t)
+	a, b := noBus(t), noBus(t)
+	a.server, b.server = a.start("serve", "--name", "a", "--nats", cluster.URL()), b.start("serve", "--name", "b", "--nats", cluster.URL())
+	a.run("channel", "declare", "c", "X")
+	e, onA, onB = newEngine(b), a.channelFeed(), b.channelFeed()
+	e.adapter()
+	onA.emit(1000)
+	e.hasAll(onA.events)
+	return cluster, e, onA, onB
+}
+
+func TestChannelHasEveryMessageAcrossTheKillOfANode(t *testing.T) {
+	cluster, e, onA, _ := clusterChannel(t)
+	leader := cluster.Leader("tickbus_queue_channel_c_535c0c1e25dc16a528c80c4d")
+	for i := range 100 {
+		if onA.emit(50); i == 50 {
+			cluster.Kill(leader)
+		}
+		time.Sleep(time.Millisecond)
+	}
+	e.hasAll(onA.events)
+}
+
+func TestChannelIsGatheredByOneDistributorAtATime(t *testing.T) {
+	_, e, onA, onB := clusterChannel(t)
+	a, b := onA.testBus, onB.testBus
+	// A standby stores nothing of its own bus until the gatherer falls silent.
+	b.run("channel", "declare", "c", "X")
+	b.must(onB.Image([]byte("of b")))
+	onA.emit(10)
+	e.hasAll(onA.events)
+	b.equal(onB.gatherer(), "a")
+	a.server.signal(syscall.SIGSTOP)
+	a.must(onA.Image([]byte("of a, too late")))
+	e.await("the standby's image, after a gap", func() bool { return e.gaps == 1 && e.image == "of b" })
+	a.server.signal(syscall.SIGCONT)
+	a.awaitSubscribers("X", 0)
+	onB.emit(1)
+	e.await("the standby's event", func() bool { return e.events == onA.events+1 })
+	e.await("the count", func() bool { b.equal(fmt.Sprint(e.gaps, " ", e.image), "1 of b"); return true })
 }
 
 func TestChannelCommands(t *testing.T) {

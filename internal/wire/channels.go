@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/binary"
+	"strconv"
 	"time"
 
 	"github.com/tickbus/tickbus/internal/message"
@@ -111,6 +112,9 @@ const (
 	// MaxChannelRecords is as many as the headers have room for.
 	MaxChannelRecords = 1000
 )
+
+// ChannelIDEnd returns how the id of a batch ends. One whose id does not suit its offset is void.
+func ChannelIDEnd(offset uint64) string { return "@" + strconv.FormatUint(offset, 10) }
 
 // ChannelRecord is one message, translated.
 type ChannelRecord struct {

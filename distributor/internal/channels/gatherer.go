@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tickbus/tickbus/client"
@@ -33,7 +32,6 @@ type job struct {
 type gatherer struct {
 	*Service
 	job
-	leased atomic.Pointer[time.Time] // when the lease was last known to be held
 
 	reading, storing       context.Context // the second outlasts the first
 	endReading, endStoring context.CancelFunc
@@ -53,7 +51,6 @@ type gatherer struct {
 
 func (s *Service) gather(j job, isNew bool) *gatherer {
 	g := &gatherer{Service: s, job: j, told: isNew, toldAt: 1, done: make(chan struct{}), again: make(chan struct{}, 1), news: make(chan struct{})}
-	g.leased.Store(new(time.Now()))
 	g.storing, g.endStoring = context.WithCancel(context.Background())
 	g.reading, g.endReading = context.WithCancel(g.storing)
 	go func() {
@@ -143,7 +140,7 @@ func (g *gatherer) await(ctx context.Context) error {
 	select {
 	case <-news:
 	case <-g.done:
-		return wire.Errorf(wire.Unavailable, "another distributor has taken it over or changed it")
+		return errTakenOver
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -165,7 +162,7 @@ func (g *gatherer) run() (err error) {
 	if err != nil {
 		return err
 	}
-	out := &batcher{translator: t, sink: l.store, failed: g.untranslated}
+	out := &batcher{translator: t, sink: l.append, failed: g.untranslated}
 	g.told = g.told && g.toldAt == l.next
 	reset := func() error {
 		if g.told {

@@ -93,7 +93,6 @@ func (k *keeper) look(ctx context.Context) (wasGone bool, err error) {
 	if k.gone {
 		return true, nil
 	}
-	began := time.Now()
 	r, err := k.store.change(ctx, k.name, false, k.claim)
 	switch {
 	case errors.Is(err, wire.ErrNotFound), err == nil && k.entryIn(r) == nil:
@@ -115,7 +114,6 @@ func (k *keeper) look(ctx context.Context) (wasGone bool, err error) {
 		g = k.gather(j, newborn != nil && *newborn == k.name)
 		k.gatherer.Store(g)
 	}
-	g.leased.Store(&began)
 	return false, nil
 }
 

@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	// fenceLife is how long the queue remembers an id. A gatherer that has not seen
-	// its lease for half of that stores nothing.
+	// fenceLife is how long the queue remembers an id.
 	fenceLife = 10 * time.Minute
 	// The time between batches that are not full grows with the backlog, so that a
 	// consumer with slow transactions gets larger ones and does not fall behind.
@@ -25,33 +24,44 @@ const (
 
 var (
 	errNoQueue   = wire.Errorf(wire.NotFound, "its queue has been removed; declare the channel again")
+	errTakenOver = wire.Errorf(wire.Unavailable, "another distributor has taken it over or changed it")
 	errOvertaken = wire.Errorf(wire.Failed, "something else has written to its queue")
 )
 
-// ledger stores one run's batches. The id of each is the offset that it should
-// get. So storing it again is harmless, and of two gatherers only one can store the next.
+// ledger stores one run's batches. The id of each has the offset that it should
+// get. So storing it again is harmless, and of two gatherers only one can store the
+// next. A batch that still gets another offset is void, and ends its run.
 type ledger struct {
 	*gatherer
 	run  wire.Header
 	next uint64
+	born int64 // the queue's, in case it is removed and made again
 
 	backlog uint64
 	asked   time.Time
 }
 
-func (g *gatherer) openLedger() (l *ledger, err error) {
-	l = &ledger{gatherer: g, run: wire.Header{Name: wire.ChannelRunHeader, Value: rand.Text()[:16]}}
-	if l.next, _, err = g.queueInfo(g.reading, g.name); errors.Is(err, wire.ErrNotFound) {
+func (g *gatherer) openLedger() (*ledger, error) {
+	q, _, err := g.queueInfo(g.reading, g.name)
+	if errors.Is(err, wire.ErrNotFound) {
 		err = errNoQueue
 	}
-	return l, err
+	if err != nil {
+		return nil, err
+	}
+	// If the lease is held after the offset was read, any successor's batches come after that.
+	r, err := g.store.get(g.reading, g.name)
+	if err == nil && r.Holder != g.self {
+		err = errTakenOver
+	}
+	return &ledger{gatherer: g, run: wire.Header{Name: wire.ChannelRunHeader, Value: rand.Text()[:16]}, next: q.Next, born: q.Created.UnixNano()}, err
 }
 
-// store waits through a queue that is full, paused or out of reach.
-func (l *ledger) store(index, text []byte) error {
+// append waits through a queue that is full, paused or out of reach.
+func (l *ledger) append(index, text []byte) error {
 	queue := wire.ChannelQueue(l.name)
 	request := &wire.Produce{Queue: queue, Messages: []wire.QueueMessage{{
-		ID: fmt.Sprint("batch ", l.next), Headers: []wire.Header{l.run, {Name: wire.ChannelIndexHeader, Value: string(index)}}, Body: text,
+		ID: fmt.Sprint(l.born, wire.ChannelIDEnd(l.next)), Headers: []wire.Header{l.run, {Name: wire.ChannelIndexHeader, Value: string(index)}}, Body: text,
 	}}}
 	for wait := minInterval; l.storing.Err() == nil; wait = min(2*wait, tick) {
 		switch err := l.try(request); {
@@ -74,9 +84,6 @@ func (l *ledger) store(index, text []byte) error {
 }
 
 func (l *ledger) try(request *wire.Produce) error {
-	if l.Jet.Outside() && time.Since(*l.leased.Load()) > fenceLife/2 {
-		return wire.Errorf(wire.Unavailable, "its lease has not been renewed for %v", fenceLife/2)
-	}
 	reply, err := queues.Ask[*wire.Produced](l.storing, l.writer, request)
 	if err != nil {
 		return err

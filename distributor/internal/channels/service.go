@@ -271,12 +271,12 @@ func (s *Service) remove(ctx context.Context, id access.Identity, name string) e
 	return err
 }
 
-// queueInfo returns the next offset of a channel's queue, and the batches that are not committed.
-func (s *Service) queueInfo(ctx context.Context, name string) (next, backlog uint64, err error) {
+// queueInfo returns a channel's queue, and the batches that are not committed.
+func (s *Service) queueInfo(ctx context.Context, name string) (q *wire.QueueInfo, backlog uint64, err error) {
 	queue := wire.ChannelQueue(name)
 	reply, err := queues.Ask[*wire.Queues](ctx, s.writer, &wire.QueryQueues{Queue: queue})
 	if err != nil {
-		return 0, 0, err
+		return nil, 0, err
 	}
 	var one [1]wire.QueueInfo
 	err = json.Unmarshal(reply.JSON, &one)
@@ -285,5 +285,5 @@ func (s *Service) queueInfo(ctx context.Context, name string) (next, backlog uin
 			backlog = g.Backlog + g.Uncommitted
 		}
 	}
-	return one[0].Next, backlog, err
+	return &one[0], backlog, err
 }
