@@ -135,13 +135,15 @@ export declare class Bus {
      * @param {string} feed
      * @param {string | string[]} patterns
      * @param {(message: Message) => void} handler
-     * @param {{conflate?: number, observer?: boolean, onError?: (error: BusError) => void}} [options]
+     * @param {{conflate?: number, observer?: boolean, quiet?: boolean, onError?: (error: BusError) => void}} [options]
      *   `conflate` is in milliseconds. An observer never holds a lossless publisher back.
+     *   Neither providers nor `status` hear of a quiet subscription.
      * @returns {Subscription}
      */
-    subscribe(feed: string, patterns: string | string[], handler: (message: Message) => void, { conflate, observer, onError }?: {
+    subscribe(feed: string, patterns: string | string[], handler: (message: Message) => void, { conflate, observer, quiet, onError }?: {
         conflate?: number;
         observer?: boolean;
+        quiet?: boolean;
         onError?: (error: BusError) => void;
     }): Subscription;
     /**
@@ -242,4 +244,8 @@ export type Kept = {
     changes: Change[];
     deltaSize: number;
     folding: boolean;
+    /**
+     * Its changes wait, since it is being restored in parts.
+     */
+    held?: boolean;
 };

@@ -674,6 +674,7 @@ class Link {
  * @property {Change[]} changes
  * @property {number} deltaSize
  * @property {boolean} folding
+ * @property {boolean} [held] Its changes wait, since it is being restored in parts.
  */
 
 /**
@@ -714,11 +715,11 @@ class Images {
     /** @type {Change} */
     const change = { image: kind === "image", codec, body: body(data), time: Date.now() };
     const head = `"op":"publish",${names},${members({ kind, codec })}`;
-    const open = this.#link.state === "open";
+    const kept = this.#topics.get(names);
+    const open = this.#link.state === "open" && !kept?.held;
     const fields = `${head},${open ? "" : `${timeOf(change)},`}${change.body}`;
     this.#link.admit(fields, open ? 0 : this.#unsettled, open ? 0 : this.#unsettledBytes);
     if (!known) this.#codecs.set(feed, codec);
-    const kept = this.#topics.get(names);
     try {
       if (change.image) await this.#keep(kept ?? { names, changes: [], deltaSize: 0, folding: false }, change, fields);
       else if (kind === "delta" && kept) await this.#keep(kept, change, fields);
@@ -762,7 +763,7 @@ class Images {
         if (error) reject(error);
         else resolve();
       };
-      if (this.#link.state !== "open") return;
+      if (this.#link.state !== "open" || kept.held) return;
       const refused = (/** @type {BusError} */ error) => {
         if (error.code === "interrupted" && this.#topics.get(kept.names) === kept) return; // it is restored
         kept.changes = kept.changes.filter((other) => other !== change);
@@ -828,19 +829,42 @@ class Images {
 
   /** @param {Kept} kept */
   #restore(kept) {
+    kept.held = false;
     const all = [...kept.changes];
     const start = all.findLastIndex((change) => change.image);
     if (start < 0) return this.#drop(kept, new BusError("interrupted", "the connection broke, and the topic has no image to restore"));
     const restored = () => {
       for (const change of all) if (change.settle) this.#accepted(kept, change);
     };
-    this.#sum("publish", kept, all.slice(start), restored, (error) => {
+    const failed = (/** @type {BusError} */ error) => {
       if (error.code === "interrupted") return;
       // Part of its state would be a wrong state, so the topic stays stale.
       if (!all.some((change) => change.settle) && !this.#link.ended) console.error(`tickbus: {${kept.names}} was not restored:`, error);
       for (const change of all) change.settle?.(error);
       this.#forget(kept, all[all.length - 1]);
-    });
+      if (kept.held && this.#topics.get(kept.names) === kept) this.#restore(kept);
+    };
+    let end = start + 1;
+    for (let size = 0; end < all.length && size < MAX_KEPT_DELTAS; end++) size += sizeOf(all[end]);
+    if (end === all.length || all[start].codec === "raw") return this.#sum("publish", kept, all.slice(start), restored, failed);
+
+    // One request might not hold it all, so its first part is folded, unpublished.
+    const folded = (/** @type {Message[]} */ [sum]) => {
+      if (this.#topics.get(kept.names) !== kept) return;
+      if (sum.data === undefined) return failed(new BusError("invalid", "the deltas leave no image"));
+      const parts = all.slice(0, end);
+      /** @type {Change} */
+      const image = { ...all[end - 1], image: true, body: body(sum.data) };
+      const waiting = parts.flatMap((part) => part.settle ?? []);
+      image.settle = (error) => {
+        image.settle = undefined;
+        for (const settle of waiting) settle(error);
+      };
+      kept.changes.splice(0, end, image);
+      this.#restore(kept);
+    };
+    kept.held = true;
+    this.#sum("fold", kept, all.slice(start, end), folded, failed);
   }
 
   /**
@@ -867,7 +891,7 @@ class Images {
    */
   #drop(kept, error) {
     if (this.#topics.get(kept.names) === kept) this.#topics.delete(kept.names);
-    if (error || this.#link.state !== "open") for (const change of kept.changes) change.settle?.(error);
+    if (error || kept.held || this.#link.state !== "open") for (const change of kept.changes) change.settle?.(error);
   }
 }
 

@@ -135,14 +135,15 @@ test("a publisher's state comes back whole, with no old price shown as live", as
 
 test("more deltas than a request holds are folded, and come back", async (t) => {
   const { bus, cut, mend } = await behindProxy(t);
-  const pad = "x".repeat(2000);
+  const pad = "x".repeat(20_000);
   await bus.publish("t/many", "A", { big: 2n ** 70n });
-  await Promise.all(Array.from({ length: 1500 }, (_, n) => bus.publish("t/many", "A", { n, pad }, { kind: "delta" })));
-  for (let i = 0; i < 10; i++) await bus.snapshot("t/none"); // each lets a fold finish
+  await Promise.all(Array.from({ length: 120 }, (_, n) => bus.publish("t/many", "A", { n, pad }, { kind: "delta" })));
   await cut();
+  const offline = Array.from({ length: 120 }, (_, m) => bus.publish("t/many", "A", { m, pad }, { kind: "delta" }));
   await mend();
+  await Promise.all([...offline, bus.publish("t/many", "A", { m: "last" }, { kind: "delta" })]);
   await until(async () => (await live(bus, "t/many")).length === 1);
-  assert.deepEqual(await live(bus, "t/many"), [["A", { big: 2n ** 70n, n: 1499, pad }]]);
+  assert.deepEqual(await live(bus, "t/many"), [["A", { big: 2n ** 70n, n: 119, m: "last", pad }]]);
 });
 
 test("what is asked during a cut keeps its order", async (t) => {

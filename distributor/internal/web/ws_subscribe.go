@@ -62,6 +62,7 @@ func (s *socket) subscribe(ctx context.Context, req *request) (stop func(), err 
 	if err != nil {
 		return nil, err
 	}
+	req.Observer = req.Observer || req.Quiet // what status does not show must hold nobody back
 	for _, session := range s.sessions {
 		if session.feed == req.Feed && session.observer == req.Observer {
 			if stop, err = s.subscribeIn(ctx, session, req, conflate); !errors.Is(err, client.ErrDuplicateSubscription) {

@@ -36,6 +36,20 @@ func TestSocketHearsSharedMemoryAndOfSubscribers(t *testing.T) {
 	provider.want(3, send, "no-recipient")
 }
 
+func TestQuietSocketIsUnseenAndHoldsNobodyBack(t *testing.T) {
+	w := newSocketWorld(t)
+	topic, tab := w.topic("X", "A", client.RingSize(256<<10), client.BackPressure()), w.open("")
+	tab.join(1, "X", `,"quiet":true`)
+	for range 5000 {
+		w.ok(topic.Image(bytes.Repeat([]byte("x"), 1000)))
+	}
+	tab.untilKind("image")
+	status, err := w.bus.Status(w.ctx, "X")
+	if w.ok(err); len(status.Feeds[0].Subscribers) != 0 {
+		t.Fatalf("got %+v", status.Feeds[0].Subscribers)
+	}
+}
+
 func TestClosedSocketLeavesStaleTopics(t *testing.T) {
 	w := newSocketWorld(t)
 	for reason, leave := range map[string]func(*websocket.Conn) error{
