@@ -74,6 +74,10 @@ func TestTheAPIChecksHostsOriginsAndRights(t *testing.T) {
 	expect(403, "--http-host", "/api/v1/status", "", "Host", "rebound.example.com")
 	expect(403, "--http-origin", "/api/v1/status", "", "Origin", "http://127.0.0.1:1")
 	expect(403, "--http-origin", "/api/v1/status", "", "Origin", "null")
+	expect(403, "another site", "/api/v1/queues", "", "Sec-Fetch-Site", "cross-site") // an image has no Origin
+	expect(403, "another site", "/metrics", "", "Sec-Fetch-Site", "same-site")
+	expect(200, "<html", "/", "", "Sec-Fetch-Site", "cross-site") // a link
+	expect(200, "THEIRS", "/api/v1/status", "", "Sec-Fetch-Site", "same-origin")
 	expect(403, "admin right", drop, dropOurs)
 	expect(403, "admin right", "/api/v1/queues/declare", `{"queue":"Q"}`)
 	expect(403, "admin right", "/api/v1/credentials", "")

@@ -39,6 +39,11 @@ func (s Sites) check(r *http.Request) error {
 	if origin != "" && !strings.EqualFold(origin, own) && !containsFold(s.Origins, origin) {
 		return wire.Errorf(wire.Denied, "access denied: pages from %.255q may not use this bus; allow them with --http-origin", origin)
 	}
+	// A browser sends no Origin for an image or a script, but does send its client certificate.
+	site, data := r.Header.Get("Sec-Fetch-Site"), strings.HasPrefix(r.URL.Path, "/api/") || r.URL.Path == "/metrics"
+	if origin == "" && data && (site == "cross-site" || site == "same-site") {
+		return wire.Errorf(wire.Denied, "access denied: another site's page may not load or link to %.255q; open the address yourself", r.URL.Path)
+	}
 	return nil
 }
 
