@@ -20,7 +20,11 @@ const (
 	maxSessions          = 4096
 	maxSnapshots         = 8
 	maxConflate          = 24 * time.Hour
+	// maxOverlap bounds the copies of one message, or snapshot, for a session's subscriptions.
+	maxOverlap = 16 << 20
 )
+
+var errOverlap = wire.Errorf(wire.Limit, "one message for all of a socket's overlapping subscriptions is over the limit of %d MiB; give one subscription all their patterns", maxOverlap>>20)
 
 // socketSession carries some of a socket's subscriptions to one feed. When the
 // client is slow it stops reading, and so is lapped and heals like any other.
@@ -35,6 +39,25 @@ type socketSession struct {
 	stop     func()
 	// backlog counts the subscriptions made since the loop last ran, which it has yet to take up.
 	backlog atomic.Int32
+	pile    pile // only the loop uses it
+}
+
+// pile is what a round has put in a full outbox of its last topic. A handler cannot
+// wait during a round, so a message is put once for each subscription.
+type pile struct {
+	topic  string
+	latest uint64 // subscription
+	bytes  int
+}
+
+// add reports whether there was room.
+func (p *pile) add(id uint64, m *client.Message) bool {
+	if m.Topic != p.topic {
+		*p = pile{topic: m.Topic}
+	}
+	room := id == p.latest || p.bytes <= maxOverlap
+	p.latest, p.bytes = id, p.bytes+len(m.Data)
+	return room
 }
 
 // openStream starts what goes on under a request's id until it is closed.
@@ -97,7 +120,9 @@ func (s *socket) subscribeIn(ctx context.Context, session *socketSession, req *r
 		switch full := s.out.putMessage(id, m, jsonform.Append); {
 		case !full:
 		case session.loop.Reading:
-			session.loop.Interrupt()
+			if session.loop.Interrupt(); !session.pile.add(id, m) {
+				s.end(errOverlap)
+			}
 		default:
 			_ = session.await() // it fails only if the session is ending
 		}
@@ -124,6 +149,7 @@ func (s *socket) openSession(feed string, observer bool) (*socketSession, error)
 	session.await, session.stop = s.out.pacer()
 	session.loop.Between = func(bool) error {
 		session.backlog.Store(0)
+		session.pile = pile{}
 		return session.await()
 	}
 	s.sessions = append(s.sessions, session)
