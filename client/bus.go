@@ -53,6 +53,9 @@ type Bus struct {
 // over. The empty address is TICKBUS_ADDR, or else the user's default socket. If
 // every address is on this host, the bus uses shared memory where it can.
 //
+// With "any:" in front, the address is only where to ask for a cluster's nodes.
+// The bus chooses one by weight, again whenever it loses one, and uses no shared memory.
+//
 // If no distributor is running, Connect keeps trying until ctx ends. The context
 // has no effect once Connect has returned.
 func Connect(ctx context.Context, address string, options ...Option) (*Bus, error) {
@@ -90,7 +93,9 @@ func (b *Bus) connect(ctx context.Context, address string) (err error) {
 	if b.dial = seam.Of[seam.Dialer](ctx); b.dial != nil {
 		b.seated = true
 	} else if d.endpoints, err = wire.Endpoints(address); err == nil {
-		b.dial = d.dial
+		if b.dial = d.dial; wire.NamesCluster(address) {
+			d.chooser = &chooser{seeds: d.endpoints}
+		}
 	} else {
 		return err
 	}

@@ -31,7 +31,8 @@ type dialer struct {
 	*busConfig
 	secret    []byte
 	endpoints []wire.Endpoint
-	next      int // the endpoint to try first
+	chooser   *chooser // nil unless it chooses among a cluster's nodes
+	next      int      // the endpoint to try first
 	// Once it has connected, streamed is settled for good.
 	connected, streamed bool
 	transport           string
@@ -50,10 +51,16 @@ func (d *dialer) dial(ctx context.Context) (seam.Conn, uint64, error) {
 	for delay := firstRetry; ; delay = min(2*delay, slowest) {
 		var refusal, last error
 		refusals := 0
+		if d.chooser != nil {
+			refusal = d.choose(ctx)
+		}
 		for range d.endpoints {
 			e := d.endpoints[d.next]
 			conn, instance, err := d.try(ctx, e)
 			if err == nil {
+				if d.chooser != nil {
+					d.chooser.current = e
+				}
 				return conn, instance, nil
 			}
 			d.next = (d.next + 1) % len(d.endpoints)
@@ -99,7 +106,7 @@ func (d *dialer) about(err error) []any {
 // chooseTransport rules shared memory out unless every endpoint could give it,
 // since a bus cannot change its transport when it fails over.
 func (d *dialer) chooseTransport(ctx context.Context) {
-	if d.streamed = d.noLanes || slices.ContainsFunc(d.endpoints, func(e wire.Endpoint) bool { return !e.OnThisHost(ctx) }); d.streamed {
+	if d.streamed = d.noLanes || d.chooser != nil || slices.ContainsFunc(d.endpoints, func(e wire.Endpoint) bool { return !e.OnThisHost(ctx) }); d.streamed {
 		return
 	}
 	if err := shm.Check(); err != nil {

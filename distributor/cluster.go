@@ -17,12 +17,25 @@ func (d *Distributor) joinCluster() {
 	if !d.jet.Outside() {
 		return
 	}
+	d.replicas = cluster.Replicate(d.registry, d.open)
 	node, err := d.registry.Join(d.name, d.advertised())
 	if err != nil {
 		d.log.Error("cannot join the registry of nodes", "error", err)
 		return
 	}
 	d.running.Go(func() { d.report(node) })
+}
+
+// awaitReplicas keeps a new publisher or session from finding a replicated feed
+// empty, only because the node has just started.
+func (d *Distributor) awaitReplicas(request wire.Body) {
+	watch, watches := request.(*wire.Watch)
+	publish, publishes := request.(*wire.Publish)
+	if watches && watch.Instance == 0 || publishes && !publish.Resumed && publish.From == 0 {
+		if d.jet.Outside() {
+			d.replicas.AwaitStart()
+		}
+	}
 }
 
 // advertised returns where the registry sends clients.

@@ -55,6 +55,7 @@ type Distributor struct {
 	queues       *queues.Service
 	channels     *channels.Service
 	registry     *cluster.Registry
+	replicas     *cluster.Replicas // nil unless it is in a cluster
 	instance     uint64
 	graceEnd     time.Time
 
@@ -65,6 +66,8 @@ type Distributor struct {
 	watching   sync.WaitGroup // lifelines
 	reloading  sync.Mutex
 	handshakes atomic.Int32 // over TCP
+
+	clusterRequests atomic.Int32
 
 	mu      sync.Mutex // never held while waiting for a client or reading a whole lane
 	core    *core.Core
@@ -107,12 +110,12 @@ func Start(config Config) (*Distributor, error) {
 	d.registry = cluster.NewRegistry(d.jet, d.log)
 	d.apply(settings)
 	d.startChannels()
+	d.joinCluster()
 	d.running.Go(func() { d.accept(d.listener) })
 	if d.tcp != nil {
 		d.running.Go(func() { d.accept(d.tcp) })
 	}
 	d.running.Go(d.tick)
-	d.joinCluster()
 	d.running.Go(func() { d.flood.Run(d.life) })
 	d.serveHTTP()
 	d.serveZbus()
@@ -172,6 +175,9 @@ func (d *Distributor) Close() (err error) {
 	d.close.Do(func() {
 		d.reloading.Lock()
 		defer d.reloading.Unlock()
+		if d.replicas != nil {
+			d.replicas.Close()
+		}
 		d.end()
 		err = d.closeListeners()
 		// No link must hear of subscribers going, or their topics would end as pending.

@@ -22,6 +22,12 @@ func (m *member) Do(f wire.Frame, reply func(wire.Body)) {
 		m.channels.Do(m.id, m.onQueues, req, reply)
 		return
 	}
+	if req, ok := f.Body.(wire.ClusterRequest); ok {
+		f.Discard()
+		m.onCluster(req, reply)
+		return
+	}
+	m.awaitReplicas(f.Body)
 	if isNewcomer(f.Body) {
 		time.Sleep(time.Until(m.graceEnd))
 	}

@@ -47,6 +47,7 @@ A subscriber that joins late, or falls behind, gets each topic's exact state.`,
 		topCommand(a),
 		doctorCommand(a),
 		channelCommand(a),
+		nodeCommand(a),
 		tokenCommand(a),
 		demoCommand(a),
 		benchCommand(a),
@@ -54,7 +55,7 @@ A subscriber that joins late, or falls behind, gets each topic's exact state.`,
 	)
 	a.connectTimeout = 5 * time.Second
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.address, "bus", "", "the distributor's `ADDR`: a socket, tcp://HOST:PORT or tls://HOST:PORT; clients fail over among several, separated by commas (default $TICKBUS_ADDR, or the user's own socket)")
+	flags.StringVar(&a.address, "bus", "", "the distributor's `ADDR`: a socket, tcp://HOST:PORT or tls://HOST:PORT; clients fail over among several, separated by commas, or with any: in front among a cluster's nodes (default $TICKBUS_ADDR, or the user's own socket)")
 	a.remote.addFlags(root)
 	flags.StringVar(&a.clientName, "client-name", "", "the `NAME` that this client has in status (default: the command's)")
 	flags.Var((*durationValue)(&a.connectTimeout), "connect-timeout", "how long to keep trying if there is no distributor")

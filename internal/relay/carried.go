@@ -1,12 +1,14 @@
 package relay
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/wire"
+	"github.com/tickbus/tickbus/ringbuf"
 )
 
 // carried is one lane in a pump.
@@ -38,6 +40,33 @@ func Describe(f *lane.Follower, codec message.Codec, late bool) wire.Lane {
 		RingSize: uint64(l.Window * l.SegmentSize), MaxMessage: uint64(l.MaxMessage), MaxReaders: uint64(l.MaxReaders),
 		MaxTopics: uint64(l.MaxTopics), TableSize: uint64(l.TableSize),
 	}
+}
+
+// Take follows a lane that the distributor has offered, tells its mirror of it, and adds it.
+func (p *Pump) Take(offer *wire.Offer, folder ringbuf.Folder, onEnd func()) error {
+	f, err := lane.Follow(offer.Seat, lane.Following{
+		Source: offer.Source, Codec: offer.Codec, Folder: folder, Start: lane.Start(offer.Start),
+		Relaying: true, Address: offer.Watch, Interrupt: &p.Interrupt,
+	})
+	if err != nil {
+		offer.Seat.Close()
+		return fmt.Errorf("source %v: %w", offer.Source, err)
+	}
+	about := Describe(f, offer.Codec, offer.Start != uint8(lane.AtFirst))
+	about.Silent = lane.Silence{Pulse: offer.Pulse, Looks: offer.Looks}.Holds(f.Pulse())
+	p.Control(wire.Frame{Body: &about})
+	p.Add(f, about, onEnd)
+	go func() {
+		if f.AwaitGone() {
+			p.Do(func() error {
+				if f := p.Follower(offer.Source); f != nil {
+					f.CheckGone()
+				}
+				return nil
+			})
+		}
+	}()
+	return nil
 }
 
 // Add takes over a Relaying follower whose mirror has been told of it. OnEnd is

@@ -22,7 +22,7 @@ type Pump struct {
 	Interrupt atomic.Uint32
 
 	match     func(topic string) bool
-	out       *stream.Sender
+	out       stream.Sink
 	encoder   stream.Encoder
 	chime     *lane.Chime
 	lanes     []*carried // oldest first
@@ -46,7 +46,7 @@ type barrier struct {
 const longestSend = 20 * time.Microsecond
 
 // NewPump returns a pump of the topics that match. Call Retune when they change.
-func NewPump(out *stream.Sender, match func(topic string) bool) *Pump {
+func NewPump(out stream.Sink, match func(topic string) bool) *Pump {
 	p := &Pump{match: match, out: out, chime: lane.NewChime()}
 	p.standIn = p.sendNow
 	return p

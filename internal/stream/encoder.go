@@ -67,8 +67,15 @@ func (e *Encoder) Full() bool { return len(e.batch) >= fullAt }
 // Size returns the bytes in the batch.
 func (e *Encoder) Size() int { return len(e.batch) }
 
+// Sink takes batches, as a Sender does. It keeps no part of one.
+type Sink interface {
+	Write(batch []byte) error
+	// TryWrite reports false, and does nothing, if Write might have to wait.
+	TryWrite(batch []byte) bool
+}
+
 // FlushTo sends the batch, if there is one.
-func (e *Encoder) FlushTo(s *Sender) error {
+func (e *Encoder) FlushTo(s Sink) error {
 	err := s.Write(e.batch)
 	if e.batch = e.batch[:0]; cap(e.batch) > 4*wire.MaxChunk {
 		e.batch = nil
@@ -77,8 +84,8 @@ func (e *Encoder) FlushTo(s *Sender) error {
 }
 
 // TryFlushTo is FlushTo for a stand-in. It reports whether the batch has gone.
-func (e *Encoder) TryFlushTo(s *Sender) bool {
-	if len(e.batch) > 0 && s.tryWrite(e.batch) {
+func (e *Encoder) TryFlushTo(s Sink) bool {
+	if len(e.batch) > 0 && s.TryWrite(e.batch) {
 		e.batch = e.batch[:0]
 	}
 	return len(e.batch) == 0

@@ -89,8 +89,8 @@ func (s *Sender) Write(batch []byte) error {
 	return nil
 }
 
-// tryWrite sends a small batch, if that needs no waiting.
-func (s *Sender) tryWrite(batch []byte) bool {
+// TryWrite sends a small batch, if that needs no waiting.
+func (s *Sender) TryWrite(batch []byte) bool {
 	s.mu.Lock()
 	room := s.conn != nil && s.sent-s.acked < s.window
 	s.mu.Unlock()

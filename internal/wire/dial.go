@@ -25,13 +25,20 @@ func (e Endpoint) String() string {
 	return e.Scheme + "://" + e.Target
 }
 
+// AnyNode, in front of an address, has a client choose among the nodes of that bus's cluster.
+const AnyNode = "any:"
+
+// NamesCluster reports whether an address starts with AnyNode.
+func NamesCluster(address string) bool { return strings.HasPrefix(orDefault(address), AnyNode) }
+
 // Endpoints returns what an address names, in the order to try them. The empty
 // address is as for SocketPath.
 func Endpoints(address string) (endpoints []Endpoint, err error) {
-	for part := range strings.SplitSeq(orDefault(address), ",") {
+	address = strings.TrimPrefix(orDefault(address), AnyNode)
+	for part := range strings.SplitSeq(address, ",") {
 		scheme, target, remote := strings.Cut(part, "://")
 		if !remote {
-			path, err := socketPath(part, orDefault(address) == "")
+			path, err := socketPath(part, address == "")
 			if err != nil {
 				return nil, err
 			}

@@ -69,6 +69,7 @@ var bodies = map[uint8]Body{
 	46: &Take{}, 47: &Abandon{}, 48: &Settle{}, 49: &Lookup{}, 50: &Call{}, 51: &Respond{},
 	80: &Queues{}, 81: &Produced{}, 82: &Taken{}, 83: &Found{}, 140: &Routed{},
 	112: &DeclareChannel{}, 113: &QueryChannels{}, 114: &RemoveChannel{}, 115: &Channels{},
+	170: &GetCluster{}, 171: &SetNode{}, 172: &RemoveNode{}, 173: &Replicate{}, 174: &Unreplicate{}, 72: &Cluster{},
 	192: &Lane{}, 193: &Mark{}, 194: &Interest{}, 195: &Upstream{},
 }
 

@@ -70,6 +70,9 @@ func (b *bucket) open(ctx context.Context) (err error) {
 	if err == nil {
 		b.stream, err = js.Stream(ctx, bucketStream)
 	}
+	if errors.Is(err, jetstream.ErrStreamNotFound) { // another node is making it
+		return jetstream.ErrNoStreamResponse
+	}
 	return err
 }
 

@@ -112,29 +112,7 @@ func (e *exporter) offered(offer *wire.Offer) error {
 		e.offers = append(e.offers, offer)
 		return nil
 	}
-	f, err := lane.Follow(offer.Seat, lane.Following{
-		Source: offer.Source, Codec: offer.Codec, Folder: client.NewFolder(offer.Codec), Start: lane.Start(offer.Start),
-		Relaying: true, Address: e.watch, Interrupt: &e.pump.Interrupt,
-	})
-	if err != nil {
-		offer.Seat.Close()
-		return fmt.Errorf("source %v: %w", offer.Source, err)
-	}
-	about := relay.Describe(f, offer.Codec, offer.Start != uint8(lane.AtFirst))
-	about.Silent = lane.Silence{Pulse: offer.Pulse, Looks: offer.Looks}.Holds(f.Pulse())
-	e.pump.Control(wire.Frame{Body: &about})
-	e.pump.Add(f, about, func() { _ = port.Ask(e.port, &wire.Finish{Watch: e.watch, Source: offer.Source}) })
-	go func() {
-		if f.AwaitGone() {
-			e.pump.Do(func() error {
-				if f := e.pump.Follower(offer.Source); f != nil {
-					f.CheckGone()
-				}
-				return nil
-			})
-		}
-	}()
-	return nil
+	return e.pump.Take(offer, client.NewFolder(offer.Codec), func() { _ = port.Ask(e.port, &wire.Finish{Watch: e.watch, Source: offer.Source}) })
 }
 
 func (e *exporter) begin() error {

@@ -143,6 +143,15 @@ func (m *Mirror) topic(name string) (*ringbuf.Topic, error) {
 	return t, nil
 }
 
+// Put writes a message, a snapshot or a status.
+func (m *Mirror) Put(msg *message.Message) error {
+	t, err := m.topic(msg.Topic)
+	if err != nil {
+		return err
+	}
+	return m.put(t, msg)
+}
+
 func (m *Mirror) put(t *ringbuf.Topic, msg *message.Message) error {
 	if !msg.Snapshot && msg.Kind.HasData() {
 		if next := m.Passed() + 1; msg.Seq < next {
@@ -164,8 +173,8 @@ func (m *Mirror) put(t *ringbuf.Topic, msg *message.Message) error {
 	return m.Snapshot(t, ringbuf.Kind(msg.Kind), msg.Time, msg.Seq, code, msg.Data)
 }
 
-// mark acts on any Mark about the lane but its end.
-func (m *Mirror) mark(mark *wire.Mark) error {
+// Mark acts on any Mark about the lane but its end.
+func (m *Mirror) Mark(mark *wire.Mark) error {
 	var lost uint64
 	if mark.What == wire.MarkGap {
 		lost = mark.Value

@@ -192,7 +192,7 @@ func (r *Reader) control(f wire.Frame) error {
 	switch body := f.Body.(type) {
 	case *wire.Mark:
 		if m := r.mirrors[body.ID]; m != nil && body.What < wire.MarkEnd {
-			return m.mark(body)
+			return m.Mark(body)
 		} else if m != nil && body.What == wire.MarkEnd {
 			return r.end(m, body)
 		}

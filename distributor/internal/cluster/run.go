@@ -1,0 +1,142 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// run is another node's, as a reader has it.
+type run struct {
+	id      uint64
+	state   state
+	applied uint64                      // the last round in state
+	rounds  map[uint64]map[uint32]piece // that are not, by number and index
+	held    int                         // their bytes
+	// checkpoint is the latest of them that is whole.
+	checkpoint uint64
+	broken     bool // a round could not be read, so only a checkpoint will do
+
+	answers []claim
+	// current is a time such that state has all that was published before it.
+	current                     time.Time
+	found, heard, moved, spoken time.Time // moved is when it was last not waiting for a round
+	shown, gone                 bool
+	unseen                      bool // state has changed while it was not shown
+}
+
+// claim says that a round makes the run current to a time.
+type claim struct {
+	round uint64
+	time  time.Time
+}
+
+const pieceOverhead = 128
+
+func (run *run) hold(p piece) {
+	round := run.rounds[p.round]
+	if _, repeated := round[p.index]; repeated || p.round <= run.applied {
+		return
+	}
+	if round == nil {
+		round = map[uint32]piece{}
+		run.rounds[p.round] = round
+	}
+	round[p.index], run.heard = p, time.Now()
+	if run.held += len(p.data) + pieceOverhead; p.checkpoint && whole(round) {
+		run.checkpoint = max(run.checkpoint, p.round)
+	}
+}
+
+func whole(round map[uint32]piece) bool { return len(round) > 0 && len(round) == int(round[0].count) }
+
+// passTo drops the rounds up to one.
+func (run *run) passTo(number uint64) {
+	drop := func(n uint64, round map[uint32]piece) bool {
+		if n > number {
+			return false
+		}
+		for _, p := range round {
+			run.held -= len(p.data) + pieceOverhead
+		}
+		return true
+	}
+	if number == run.applied+1 {
+		drop(number, run.rounds[number])
+		delete(run.rounds, number)
+	} else {
+		maps.DeleteFunc(run.rounds, drop)
+	}
+	run.applied, run.moved = number, time.Now()
+}
+
+func (run *run) answered(sent time.Time, a answer) {
+	if run.spoken.IsZero() { // before it began, there was nothing
+		run.current = sent.Add(-a.Age)
+	}
+	if len(run.answers) == 0 {
+		run.moved = time.Now()
+	}
+	run.heard, run.spoken = time.Now(), time.Now()
+	run.answers = slices.DeleteFunc(run.answers, func(c claim) bool { return time.Since(c.time) > staleAfter })
+	run.answers = append(run.answers, claim{a.Round, sent})
+}
+
+// undecided reports whether its node may be about to answer for the first time.
+func (run *run) undecided() bool {
+	return run.spoken.IsZero() && !run.gone && time.Since(run.found) < answerWithin
+}
+
+func (run *run) silent() bool { return run.gone || time.Since(run.spoken) > liveWithin }
+
+// advance applies the rounds that are whole, and shows or hides the run as it goes.
+func (r *reader) advance(run *run) {
+	for !run.undecided() {
+		r.judge(run)
+		number := run.applied + 1
+		if !run.shown && run.checkpoint > run.applied && (run.checkpoint > number || run.broken) {
+			number, run.state, run.broken = run.checkpoint, state{}, false
+		} else if run.broken || !whole(run.rounds[number]) {
+			return
+		} else if run.rounds[number][0].checkpoint {
+			r.pruneSeen(run)
+			run.passTo(number)
+			continue
+		}
+		err := replay(run.rounds[number], func(e *entry) error { return r.apply(run, e) })
+		run.unseen = run.unseen || !run.shown
+		for _, s := range run.state.open {
+			if s.mirror != nil {
+				s.mirror.Flush()
+				s.mirror.CatchUp()
+			}
+		}
+		if run.passTo(number); err != nil {
+			r.log.Error("cannot read a stored round, so its node's topics are stale until its next checkpoint", "round", number, "error", err)
+			r.hide(run)
+			run.state, run.broken = state{}, true
+		}
+	}
+}
+
+func (r *reader) pruneSeen(run *run) {
+	if !run.unseen && !r.unsettled || len(run.state.sources) > 4*maxEnded {
+		run.state.prune()
+	}
+}
+
+func (r *reader) judge(run *run) {
+	for len(run.answers) > 0 && run.answers[0].round <= run.applied && !run.broken {
+		run.current, run.answers = run.answers[0].time, run.answers[1:]
+	}
+	switch lag := time.Since(run.current); {
+	case run.shown && lag > staleAfter:
+		if len(run.state.open) > 0 {
+			r.log.Warn("a node's topics are stale, since it is silent or its messages are late", "limit", staleAfter)
+		}
+		r.hide(run)
+	case !run.shown && lag < liveWithin && !run.broken:
+		run.shown = true
+		r.mirrorAll(run)
+	}
+}

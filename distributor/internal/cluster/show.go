@@ -1,0 +1,153 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tickbus/tickbus/distributor/internal/port"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// apply adds an entry to a run's state, and to its lane's mirror if that is shown.
+func (r *reader) apply(run *run, e *entry) error {
+	s, err := run.state.apply(e)
+	if err != nil {
+		return err
+	}
+	if about, opens := e.frame.(*wire.Lane); opens && run.shown && !e.past {
+		r.mirror(run, s, *about)
+	} else if s.mirror != nil {
+		r.pass(s, e)
+	} else if s.ended != 0 {
+		run.unseen = true
+	}
+	return nil
+}
+
+// mirrorAll gives each open lane that lacks one a mirror, which starts with a gap and snapshots.
+func (r *reader) mirrorAll(run *run) {
+	for _, s := range run.state.sources {
+		if s.ended != 0 || s.mirror != nil {
+			continue
+		}
+		about := s.about
+		about.Late, about.Silent = true, about.Heartbeat > 0 // until it is heard to beat
+		if r.mirror(run, s, about); s.mirror == nil {
+			continue
+		}
+		s.describe(func(e *entry) {
+			if s.mirror != nil {
+				r.pass(s, e)
+			}
+		})
+		if s.mirror != nil {
+			s.mirror.Flush()
+			s.mirror.CatchUp()
+		}
+	}
+}
+
+// mirror opens a source's mirror, unless subscribers have it, or more of it, from elsewhere.
+func (r *reader) mirror(run *run, s *source, about wire.Lane) {
+	if other := r.showing[about.Origin]; other != nil {
+		if run.current.Sub(other.current) < answerWithin {
+			return
+		}
+		for _, old := range other.state.open { // its publisher has moved from a node that no longer answers
+			if old.about.Origin == about.Origin && old.mirror != nil && old.about.Seq <= about.Seq {
+				r.close(old, message.Disconnected)
+			}
+		}
+	}
+	had := r.ledger.of(about.Origin)
+	if r.showing[about.Origin] != nil || had.local || had.over || had.seq > about.Seq {
+		return
+	}
+	about.Lossless = false // a reader that waited could not notice silence
+	m, err := r.place.Open(&about, had.seq)
+	if err != nil {
+		r.refuse(s, err)
+		return
+	}
+	s.mirror, r.showing[about.Origin] = m, run
+}
+
+func (r *reader) refuse(s *source, err error) {
+	if !s.refused {
+		r.log.Error("cannot take another node's source. Still trying", "source", s.about.Origin, "error", err)
+	}
+	s.refused = true
+}
+
+func (r *reader) pass(s *source, e *entry) {
+	var err error
+	mark, _ := e.frame.(*wire.Mark)
+	switch {
+	case e.frame == nil:
+		err = s.mirror.Put(&e.message)
+	case mark != nil:
+		if err = s.mirror.Mark(mark); err == nil && mark.What == wire.MarkEnd {
+			r.close(s, s.ended)
+		}
+	}
+	if err != nil {
+		r.refuse(s, err)
+		r.close(s, message.Disconnected)
+	}
+}
+
+func (r *reader) close(s *source, reason message.Reason) {
+	r.ledger.note(s.about.Origin, s.mirror.Close(reason), reason)
+	delete(r.showing, s.about.Origin)
+	s.mirror = nil
+}
+
+func (r *reader) hide(run *run) {
+	for _, s := range run.state.sources {
+		if s.mirror != nil {
+			r.close(s, message.Disconnected)
+		}
+	}
+	run.shown = false
+}
+
+// settle gives the distributor the last values of the sources that are not shown,
+// and then tells subscribers what they have missed of those.
+func (r *reader) settle() error {
+	var sources []*source
+	var missed []wire.MissedSource
+	for _, run := range r.runs {
+		for _, s := range run.state.sources {
+			sources = append(sources, s)
+			had := r.ledger.of(s.about.Origin)
+			if s.ended == 0 && !run.silent() || r.showing[s.about.Origin] != nil || had.local || s.about.Seq <= had.seq || !s.vouches() {
+				continue
+			}
+			m := wire.MissedSource{Origin: s.about.Origin, Messages: s.about.Seq, Arrived: had.seq}
+			if !r.begun { // most of them are older than any subscriber
+				m.Ago = max(0, time.Since(time.Unix(0, s.at)))
+			}
+			missed = append(missed, m)
+			r.ledger.note(m.Origin, m.Messages, s.ended)
+		}
+	}
+	slices.SortStableFunc(sources, func(a, b *source) int { return cmp.Compare(a.at, b.at) })
+	var values []wire.LastValue
+	for name, s := range latest(sources) {
+		if t := s.topics[name]; s.mirror == nil && !t.absent() {
+			v := wire.LastValue{Topic: name, Source: s.about.Origin, Codec: s.about.Codec, Reason: cmp.Or(s.ended, message.Disconnected)}
+			if s.fold(t); t.status == message.Stale && s.ended == message.Ended {
+				v.Reason = t.reason
+			}
+			v.Parts = t.parts
+			values = append(values, v)
+		}
+	}
+	r.unsettled = false
+	if err := port.Ask(r.connection, &wire.Imported{Values: values, Settled: []string{"*"}}); err != nil {
+		return err
+	}
+	return port.Ask(r.connection, &wire.Imported{Missed: missed})
+}

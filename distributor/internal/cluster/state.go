@@ -1,0 +1,245 @@
+package cluster
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor/internal/mirror"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/wire"
+	"github.com/tickbus/tickbus/ringbuf"
+)
+
+// state is what a run's entries add up to. Its own node makes checkpoints from
+// it. The others keep it so that they can catch up without showing anything old.
+type state struct {
+	sources []*source // oldest first
+	open    map[uint64]*source
+}
+
+// source is one lane of a run.
+type source struct {
+	about  wire.Lane // its Seq is kept up, and it is Late until it has synced
+	ready  bool
+	ended  message.Reason
+	at     int64 // of its last entry
+	topics map[string]*topic
+	folder ringbuf.Folder
+
+	// Only readers use these.
+	mirror  *mirror.Mirror
+	refused bool // its mirror could not be made, and that has been logged
+}
+
+type topic struct {
+	parts   []wire.Part // an image and its deltas, or nothing
+	growth  int         // bytes of the deltas
+	foldAt  int
+	orphans bool // it has had deltas, and no image
+	status  message.Status
+	reason  message.Reason
+	at      int64
+}
+
+const (
+	// A topic's deltas fold once they outgrow both its image and minFold. If they
+	// do not fold, it has no image past maxDeltas.
+	minFold      = 1 << 10
+	maxDeltas    = 4 << 20
+	partOverhead = 48
+	// maxEnded is how many ended sources with no last values a checkpoint names.
+	maxEnded = 1024
+)
+
+// apply returns the source that an entry has changed.
+func (st *state) apply(e *entry) (*source, error) {
+	s := st.open[e.lane]
+	if about, opens := e.frame.(*wire.Lane); opens && s == nil {
+		s = &source{about: *about, topics: map[string]*topic{}, folder: client.NewFolder(about.Codec)}
+		if st.open == nil {
+			st.open = map[uint64]*source{}
+		}
+		if st.sources, st.open[e.lane] = append(st.sources, s), s; e.past {
+			s.ended = message.Ended
+		}
+	} else if opens || s == nil {
+		return nil, fmt.Errorf("lane %#x is opened twice, or not at all", e.lane)
+	}
+	s.at = e.at
+	if mark, ok := e.frame.(*wire.Mark); ok {
+		if s.mark(mark); mark.What == wire.MarkEnd {
+			delete(st.open, e.lane)
+		}
+	} else if e.frame == nil {
+		s.put(&e.message)
+	}
+	return s, nil
+}
+
+func (s *source) mark(m *wire.Mark) {
+	if m.What != wire.MarkBeat {
+		s.about.Seq = max(s.about.Seq, m.Seq)
+	}
+	switch m.What {
+	case wire.MarkSynced:
+		s.about.Late = false
+	case wire.MarkReady:
+		s.ready = true
+	case wire.MarkEnd:
+		if s.ended = message.Reason(m.Value); s.ended != message.Died && s.ended != message.Disconnected {
+			s.ended = message.Ended
+		}
+	}
+}
+
+// put follows the rules of a lane's table.
+func (s *source) put(m *message.Message) {
+	if m.Kind.HasData() && !m.Snapshot {
+		s.about.Seq = m.Seq
+	}
+	if m.Kind == message.Event {
+		return
+	}
+	t := s.topics[m.Topic]
+	if t == nil {
+		t = new(topic)
+		s.topics[m.Topic] = t
+	}
+	switch {
+	case m.Kind == message.Image:
+		t.setImage(wire.Part{Seq: m.Seq, Time: m.Time, Data: m.Data})
+		t.orphans, t.status, t.reason = false, message.Live, 0
+	case m.Kind == message.Delta && len(t.parts) > 0:
+		t.parts = append(t.parts, wire.Part{Seq: m.Seq, Time: m.Time, Data: bytes.Clone(m.Data)})
+		if t.growth += len(m.Data) + partOverhead; t.growth > t.foldAt {
+			s.fold(t)
+		}
+	case m.Kind == message.Delta:
+		if t.orphans = true; t.absent() {
+			t.status = message.Live
+		}
+	case m.Status == message.NoImage:
+		*t = topic{orphans: true}
+	default:
+		if t.status, t.reason = m.Status, m.Reason; t.absent() {
+			t.parts, t.orphans = nil, false
+		}
+	}
+	t.at = s.at
+}
+
+func (t *topic) absent() bool { return t.status == message.Deleted || t.status == message.Pending }
+
+func (t *topic) setImage(image wire.Part) {
+	var room []byte
+	if len(t.parts) > 0 && cap(t.parts[0].Data) <= 4*len(image.Data) {
+		room = t.parts[0].Data[:0]
+	}
+	clear(t.parts)
+	image.Data = append(room, image.Data...)
+	t.parts, t.growth, t.foldAt = append(t.parts[:0], image), 0, max(minFold, len(image.Data))
+}
+
+func (s *source) fold(t *topic) {
+	if len(t.parts) < 2 {
+		return
+	}
+	var err error
+	if s.folder != nil {
+		deltas := make([][]byte, 0, len(t.parts))
+		for _, p := range t.parts[1:] {
+			deltas = append(deltas, p.Data)
+		}
+		image := t.parts[len(t.parts)-1]
+		if image.Data, err = s.folder.Fold(nil, t.parts[0].Data, deltas); err == nil && uint64(len(image.Data)) <= s.about.MaxMessage {
+			t.setImage(image)
+			return
+		}
+	}
+	if t.foldAt = min(2*t.growth, maxDeltas); err != nil || t.growth > maxDeltas {
+		t.parts, t.orphans = nil, true
+	}
+}
+
+// describe passes the entries that follow a late Lane and bring it to this state.
+func (s *source) describe(each func(*entry)) {
+	e := &entry{lane: s.about.ID}
+	for name, t := range s.topics {
+		e.at = t.at
+		for i, p := range t.parts {
+			e.message = message.Message{Topic: name, Kind: message.Delta, Snapshot: true, Seq: p.Seq, Time: p.Time, Data: p.Data, Status: t.status, Reason: t.reason}
+			if i == 0 {
+				e.message.Kind = message.Image
+			}
+			each(e)
+		}
+		if t.orphans {
+			e.message = message.Message{Topic: name, Kind: message.StatusChange, Status: message.NoImage}
+			each(e)
+		}
+		if t.status != message.Live {
+			e.message = message.Message{Topic: name, Kind: message.StatusChange, Status: t.status, Reason: t.reason}
+			each(e)
+		}
+	}
+	mark := func(due bool, what wire.What) {
+		if due {
+			each(&entry{lane: e.lane, at: s.at, frame: &wire.Mark{What: what, ID: e.lane, Seq: s.about.Seq, Value: uint64(s.ended)}})
+		}
+	}
+	mark(s.ready, wire.MarkReady)
+	mark(!s.about.Late, wire.MarkSynced)
+	mark(s.ended != 0, wire.MarkEnd)
+}
+
+// describe passes the entries of a checkpoint.
+func (st *state) describe(each func(*entry)) {
+	for _, s := range st.sources {
+		each(&entry{lane: s.about.ID, at: s.at, frame: &s.about, past: s.ended != 0})
+		s.describe(each)
+	}
+}
+
+// vouches reports whether a source's topics count as last values once it has gone.
+func (s *source) vouches() bool { return s.about.Group == "" || s.ready }
+
+// latest returns, for each topic, the source that changed it last.
+func latest(sources []*source) map[string]*source {
+	found := map[string]*source{}
+	for _, s := range sources {
+		for name, t := range s.topics {
+			if other := found[name]; s.vouches() && (other == nil || other.topics[name].at <= t.at) && (len(t.parts) > 0 || t.orphans || t.absent()) {
+				found[name] = s
+			}
+		}
+	}
+	return found
+}
+
+// prune forgets ended sources' topics that others have changed since, and then
+// the oldest of those that have none left.
+func (st *state) prune() {
+	if len(st.sources) == len(st.open) {
+		return
+	}
+	last, spare := latest(st.sources), -maxEnded
+	empty := func(s *source) bool { return s.ended != 0 && len(s.topics) == 0 }
+	for _, s := range st.sources {
+		if s.ended != 0 {
+			maps.DeleteFunc(s.topics, func(name string, _ *topic) bool { return last[name] != s })
+		}
+		if empty(s) {
+			spare++
+		}
+	}
+	st.sources = slices.DeleteFunc(st.sources, func(s *source) bool {
+		if !empty(s) {
+			return false
+		}
+		spare--
+		return spare >= 0
+	})
+}

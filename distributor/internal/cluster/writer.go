@@ -1,0 +1,258 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor/internal/port"
+	"github.com/tickbus/tickbus/internal/lane"
+	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/relay"
+	"github.com/tickbus/tickbus/internal/stream"
+	"github.com/tickbus/tickbus/internal/wire"
+)
+
+// writer makes a run of this node's own sources. It reads them as an observer, so
+// no publisher ever waits for JetStream: when that is slow, the writer is lapped.
+type writer struct {
+	*replica
+	port   port.Port
+	run    uint64
+	began  time.Time
+	pump   *relay.Pump
+	outbox *outbox
+	asked  atomic.Int32 // probes that wait for the pump
+
+	// Only the pump's goroutine uses these.
+	decoder  stream.Decoder[struct{}, struct{}]
+	state    state
+	older    uint64 // the serial of the last lane that came before the run
+	barriers []func()
+	stuck    bool // a reader has asked for a checkpoint
+	last     struct {
+		at          time.Time
+		size, since int
+		round       uint64
+	} // checkpoint
+}
+
+const (
+	maxProbes = 4096
+	// A checkpoint is due once the rounds since the last outweigh it twice, and
+	// checkpointAfter. Each round weighs roundWeight more than its bytes.
+	checkpointAfter = 4 << 20
+	roundWeight     = 4 << 10
+	checkpointEvery = kept / 24
+	// lastWords is how long a closing writer waits for its rounds to be stored.
+	lastWords = time.Second
+)
+
+func (f *replica) write(ctx context.Context, c *connection) error {
+	w := &writer{replica: f, run: wire.RandomID(), began: time.Now()}
+	w.pump, w.last.at = relay.NewPump(w, func(string) bool { return true }), w.began
+	f.ledger.claim(w.run)
+	if err := c.connect(w.push); err != nil {
+		return err
+	}
+	w.port = c.Port
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	w.outbox = newOutbox(life, f, w.run)
+	defer w.outbox.stopped.Wait()
+	defer end()
+	defer context.AfterFunc(ctx, func() {
+		w.pump.Do(func() error { w.afterAll(func() { w.outbox.whenStored(end) }); return nil })
+		time.AfterFunc(lastWords, end)
+	})()
+	probes, err := f.conn.NATS.Subscribe(f.probes(), w.probed)
+	if err == nil {
+		defer probes.Unsubscribe() //nolint:errcheck // it fails only if the connection has closed
+		// As if it had watched from the start, so that it hears of every source that has ended.
+		watch := &wire.Watch{Watch: w.run, Feed: f.Name, Observer: true, Instance: c.Instance(), To: theCluster}
+		var watching *wire.Watching
+		if watching, err = port.Call[*wire.Watching](c, wire.Frame{Body: watch}); err == nil {
+			w.older = watching.Serial
+		}
+	}
+	if err != nil {
+		w.pump.Do(func() error { return err })
+	}
+	f.say(f.notices(), "", answer{Run: w.run})
+	c.reached()
+	err = w.pump.Run(life)
+	f.say(f.notices(), "", answer{Run: w.run, Gone: true})
+	for _, s := range w.state.open {
+		f.ledger.setLocal(s.about.Origin, false)
+	}
+	return err
+}
+
+func (w *writer) push(body wire.Body) {
+	switch body := body.(type) {
+	case *wire.Offer:
+		if !w.pump.Do(func() error { return w.offered(body) }) {
+			wire.Frame{Body: body}.Discard()
+		}
+	case *wire.Missed:
+		w.pump.Do(func() error {
+			w.pump.Control(wire.Frame{Body: &wire.Mark{What: wire.MarkBegin}}) // so that the next batch is not empty
+			return w.missed(body.Sources)
+		})
+	}
+}
+
+func (w *writer) offered(offer *wire.Offer) error {
+	if offer.Refusal.Code != 0 { // it is offered again, or told as missed
+		w.log.Error("cannot replicate a source", "source", offer.Source, "error", &offer.Refusal)
+		return nil
+	}
+	if offer.Start != uint8(lane.AtFirst) || offer.Serial <= w.older {
+		offer.Start = uint8(lane.AtHead)
+	}
+	return w.pump.Take(offer, client.NewFolder(offer.Codec), func() { _ = port.Ask(w.port, &wire.Finish{Watch: w.run, Source: offer.Source}) })
+}
+
+// missed adds the sources that ended out of the writer's sight, with their last values.
+func (w *writer) missed(sources []wire.MissedSource) error {
+	values := map[message.Source][]wire.LastValue{}
+	get := wire.GetLastValues{Feed: w.Name, Patterns: []string{"*"}}
+	for more := true; more; more = get.After != 0 {
+		page, err := port.Call[*wire.LastValues](w.port, wire.Frame{Body: &get})
+		if err != nil {
+			return err
+		}
+		for _, v := range page.Values {
+			if v.From != theCluster {
+				values[v.Source] = append(values[v.Source], v)
+			}
+		}
+		get.After = page.Next
+	}
+	for _, m := range sources {
+		if m.Origin == 0 {
+			continue // those too old to name
+		}
+		s := &source{
+			about: wire.Lane{ID: wire.RandomID(), Origin: m.Origin, Seq: m.Messages}, ended: message.Disconnected,
+			at: time.Now().Add(-m.Ago).UnixNano(), topics: map[string]*topic{},
+		}
+		if !m.At.IsZero() {
+			s.at = m.At.UnixNano()
+		}
+		for _, v := range values[m.Origin] {
+			s.about.Codec, s.about.MaxMessage, s.ended = v.Codec, wire.MaxRelayedMessage, v.Reason
+			s.topics[v.Topic] = &topic{parts: v.Parts, orphans: len(v.Parts) == 0, at: s.at}
+		}
+		var err error
+		(&state{sources: []*source{s}}).describe(func(e *entry) {
+			if err == nil {
+				err = w.add(e)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *writer) probed(m *nats.Msg) {
+	var p probe
+	if json.Unmarshal(m.Data, &p) != nil || m.Reply == "" || w.asked.Load() >= maxProbes {
+		return
+	}
+	w.asked.Add(1)
+	w.pump.Do(func() error {
+		w.stuck = w.stuck || slices.Contains(p.Stuck, w.run) && time.Since(w.last.at) > stuckAfter
+		w.afterAll(func() {
+			w.asked.Add(-1)
+			w.say(m.Reply, "", answer{Run: w.run, Sent: p.Sent, Round: w.outbox.newest(), Age: time.Since(w.began)})
+		})
+		return nil
+	})
+}
+
+// afterAll calls pass once all that has been published so far is in a round.
+func (w *writer) afterAll(pass func()) {
+	w.pump.AfterAll(func() {
+		w.barriers = append(w.barriers, pass)
+		w.pump.Control(wire.Frame{Body: &wire.Mark{What: wire.MarkGranted}})
+	})
+}
+
+// TryWrite implements stream.Sink.
+func (w *writer) TryWrite([]byte) bool { return false }
+
+// Write implements stream.Sink.
+func (w *writer) Write(batch []byte) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	d, e := &w.decoder, entry{at: time.Now().UnixNano()}
+	for d.Load(batch); ; {
+		found, err := d.Next()
+		switch {
+		case err != nil:
+		case found == stream.Nothing:
+			w.considerCheckpoint()
+			return w.outbox.release()
+		case found == stream.InChannel:
+			e.lane, e.message, e.frame = d.Channel.Subscription, d.Message, nil
+			err = w.add(&e)
+		case found == stream.Control:
+			err = w.control(&entry{at: e.at, frame: d.Frame.Body})
+		}
+		if err != nil {
+			return fmt.Errorf("the relay's stream: %w", err)
+		}
+	}
+}
+
+func (w *writer) control(e *entry) error {
+	switch body := e.frame.(type) {
+	case *wire.Lane:
+		e.lane = body.ID
+		w.ledger.setLocal(body.Origin, true)
+		return w.add(e)
+	case *wire.Mark:
+		if e.lane = body.ID; body.What <= wire.MarkEnd {
+			return w.add(e)
+		}
+		if body.What == wire.MarkGranted {
+			w.barriers[0]()
+			w.barriers = w.barriers[1:]
+		}
+	}
+	return nil
+}
+
+func (w *writer) add(e *entry) error {
+	s, err := w.state.apply(e)
+	if err != nil {
+		return err
+	}
+	if w.last.since += w.outbox.add(e); s.ended != 0 && e.frame != nil {
+		w.ledger.note(s.about.Origin, s.about.Seq, s.ended)
+		w.ledger.setLocal(s.about.Origin, slices.ContainsFunc(w.state.sources, func(other *source) bool {
+			return other.ended == 0 && other.about.Origin == s.about.Origin
+		}))
+	}
+	return nil
+}
+
+func (w *writer) considerCheckpoint() {
+	last := &w.last
+	weight := last.since + roundWeight*int(w.outbox.newest()-last.round)
+	if len(w.state.sources) == 0 || !w.stuck && weight < max(checkpointAfter, 2*last.size) && time.Since(last.at) < checkpointEvery {
+		return
+	}
+	w.state.prune()
+	last.size = w.outbox.checkpoint(&w.state)
+	w.stuck, last.at, last.since, last.round = false, time.Now(), 0, w.outbox.newest()
+}
