@@ -19,7 +19,7 @@ import (
 type reloader struct {
 	flags  *serveFlags
 	config distributor.Config // the last that was good
-	fixed  [4]string          // as at the start
+	fixed  [6]string          // as at the start
 	read   fileStamps         // its files, just before they were read
 }
 
