@@ -61,9 +61,9 @@ func newcomer(t *testing.T, servers *testnats.Cluster, _, b *node) {
 	// Each of these takes several pieces, and together they cause checkpoints.
 	large := must(live.Topic("large"))
 	for i := range 24 {
+		live.tick(100)
 		must(0, large.Event(fmt.Appendf(nil, `"%0600000d"`, i)))
 		live.count++
-		live.tick(100)
 		early.awaitAll(t, live)
 	}
 	nc := must(nats.Connect(servers.URL()))

@@ -149,16 +149,17 @@ func (p *publisher) tick(count int) {
 	}
 }
 
-// subscriber checks that each source's seqs rise by one or by a counted gap, and
-// that no delta comes before its image.
+// subscriber checks that each source's seqs rise by one, by a counted gap or by what
+// a snapshot covers, and that no delta comes before its image.
 type subscriber struct {
 	books
-	next map[client.Source]uint64 // delivered + lost
-	lost uint64
+	next    map[client.Source]uint64 // delivered + lost
+	covered map[client.Source]uint64 // the highest seq of a snapshot
+	lost    uint64
 }
 
 func subscribe(t *testing.T, bus *client.Bus, feed string, fromStart bool) *subscriber {
-	s, session := &subscriber{next: map[client.Source]uint64{}}, bus.Session()
+	s, session := &subscriber{next: map[client.Source]uint64{}, covered: map[client.Source]uint64{}}, bus.Session()
 	s.apply("", client.Event, nil)
 	placed := map[client.Source]bool{}
 	must(session.Subscribe(t.Context(), feed, "*", func(m *client.Message) {
@@ -167,8 +168,11 @@ func subscribe(t *testing.T, bus *client.Bus, feed string, fromStart bool) *subs
 		if m.Kind == client.Gap {
 			s.next[m.Source] += m.Lost
 			s.lost += m.Lost
-		} else if m.Kind.HasData() && !m.Snapshot {
-			if want := s.next[m.Source] + 1; m.Seq != want && (fromStart || placed[m.Source]) {
+		} else if m.Snapshot {
+			s.covered[m.Source] = max(s.covered[m.Source], m.Seq)
+		} else if m.Kind.HasData() {
+			want := s.next[m.Source] + 1
+			if (m.Seq < want || m.Seq > max(want, s.covered[m.Source]+1)) && (fromStart || placed[m.Source]) {
 				t.Errorf("source %v: seq %d comes in place of %d", m.Source, m.Seq, want)
 			}
 			s.next[m.Source], placed[m.Source] = m.Seq, true
@@ -194,6 +198,6 @@ func (s *subscriber) awaitAll(t *testing.T, p *publisher) {
 	await(t, fmt.Sprint(p.count, " delivered or lost"), func() string {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		return fmt.Sprint(s.next[p.Source()], " delivered or lost")
+		return fmt.Sprint(max(s.next[p.Source()], s.covered[p.Source()]), " delivered or lost")
 	})
 }
