@@ -302,7 +302,8 @@ func (w *watch) finish(src *source) {
 	if src.Fate() == Disconnected && src.Err() == nil {
 		w.session.awaitReturn(src.Origin())
 	}
-	if src.terms.Origin != 0 {
+	// A cluster tells a node that has restarted of the sources that it had itself.
+	if src.terms.Origin != 0 || src.Err() == nil && src.Doomed() {
 		w.noteEnd(src)
 	}
 	src.Leave()

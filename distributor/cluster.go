@@ -63,6 +63,9 @@ func (c *Config) checkAdvertise() error {
 	if err == nil && len(endpoints) > 1 {
 		err = invalidf("a node has one address, and %q names %d", c.Advertise, len(endpoints))
 	}
+	if wire.NamesCluster(c.Advertise) {
+		err = invalidf("%q is for clients; give this node's own address, without %s", c.Advertise, wire.AnyNode)
+	}
 	if err != nil {
 		return setting("nats.advertise", err)
 	}

@@ -109,8 +109,8 @@ func Start(config Config) (*Distributor, error) {
 	d.startQueues()
 	d.registry = cluster.NewRegistry(d.jet, d.log)
 	d.apply(settings)
+	d.joinCluster() // before any session, such as a channel's
 	d.startChannels()
-	d.joinCluster()
 	d.running.Go(func() { d.accept(d.listener) })
 	if d.tcp != nil {
 		d.running.Go(func() { d.accept(d.tcp) })

@@ -88,7 +88,10 @@ func (d *Distributor) drop(feed *core.Feed, s *core.Source, messages uint64) {
 }
 
 func (d *Distributor) keepLastValues(feed *core.Feed, s *core.Source, reason message.Reason) (messages uint64) {
-	evicted := 0
+	evicted, since := 0, s.Since
+	if !s.Began.IsZero() { // what ended here while it was on its way may be newer
+		since = min(since, feed.LastValues.SerialAt(s.Began))
+	}
 	messages, err := s.Lane.(registered).ReadFinal(client.NewFolder(s.Codec), func(final lane.Final) {
 		if final.Status == message.Deleted {
 			feed.LastValues.Drop(final.Topic)
@@ -98,7 +101,7 @@ func (d *Distributor) keepLastValues(feed *core.Feed, s *core.Source, reason mes
 		for _, r := range final.Records {
 			value.Parts = append(value.Parts, wire.Part{Seq: r.Seq, Time: r.Time, Data: bytes.Clone(r.Data)})
 		}
-		evicted += feed.LastValues.Put(value, s.Since)
+		evicted += feed.LastValues.Put(value, since)
 	})
 	log := d.log.With("feed", feed.Name(), "source", s.Origin)
 	if err != nil {

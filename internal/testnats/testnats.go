@@ -1,10 +1,11 @@
-// Package testnats runs a JetStream cluster for a test: three nats-server
-// processes on loopback, each of which syncs every write. They are the test
+// Package testnats runs JetStream for a test: one nats-server process or a cluster
+// of three, on loopback, each of which syncs every write. They are the test
 // binary itself, which importing this package turns into a server when asked to.
 package testnats
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -54,6 +55,7 @@ func init() {
 type Cluster struct {
 	t       testing.TB
 	dir     string
+	size    int
 	ports   [2 * Size]int // for clients, and then for routes
 	running [Size]*exec.Cmd
 }
@@ -61,7 +63,18 @@ type Cluster struct {
 // Start returns a cluster that can make a stream of three replicas. It ends with the test.
 func Start(t testing.TB) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, dir: t.TempDir()}
+	return start(t, Size)
+}
+
+// StartOne returns a lone server. It has no election to wait for, and tells its clients of no other.
+func StartOne(t testing.TB) *Cluster {
+	t.Helper()
+	return start(t, 1)
+}
+
+func start(t testing.TB, size int) *Cluster {
+	t.Helper()
+	c := &Cluster{t: t, dir: t.TempDir(), size: size}
 	c.choosePorts()
 	t.Cleanup(func() {
 		for i := range Size {
@@ -72,18 +85,21 @@ func Start(t testing.TB) *Cluster {
 	for _, port := range c.ports[Size:] {
 		routes = append(routes, fmt.Sprintf(`"nats://127.0.0.1:%d"`, port))
 	}
-	for i := range Size {
-		c.must(os.WriteFile(c.path(i, ".conf"), fmt.Appendf(nil, `server_name: "%d"
+	for i := range size {
+		config := fmt.Appendf(nil, `server_name: "%d"
 listen: "127.0.0.1:%d"
 max_payload: 4MB
 log_file: %q
 jetstream { store_dir: %q, sync_interval: always, max_file_store: 1TB }
-cluster { name: test, listen: "127.0.0.1:%d", routes: [%s] }
-`, i, c.ports[i], c.path(i, ".log"), c.path(i, ".store"), c.ports[Size+i], strings.Join(routes, ", ")), 0o600))
+`, i, c.ports[i], c.path(i, ".log"), c.path(i, ".store"))
+		if size > 1 {
+			config = fmt.Appendf(config, `cluster { name: test, listen: "127.0.0.1:%d", routes: [%s] }`, c.ports[Size+i], strings.Join(routes, ", "))
+		}
+		c.must(os.WriteFile(c.path(i, ".conf"), config, 0o600))
 		c.Restart(i)
 	}
 	c.until("the cluster has formed", func(ctx context.Context, js jetstream.JetStream) error {
-		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "testnats", Replicas: Size, Storage: jetstream.MemoryStorage})
+		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "testnats", Replicas: size, Storage: jetstream.MemoryStorage})
 		return err
 	})
 	return c
@@ -113,7 +129,7 @@ func (c *Cluster) path(i int, suffix string) string {
 // URL names every server, as --nats takes them.
 func (c *Cluster) URL() string {
 	var urls []string
-	for i := range Size {
+	for i := range c.size {
 		urls = append(urls, c.ServerURL(i))
 	}
 	return strings.Join(urls, ",")
@@ -167,6 +183,23 @@ func (c *Cluster) Leader(stream string) (leader int) {
 		return err
 	})
 	return leader
+}
+
+// Crown makes one server the leader of every stream, so that killing it stops them all.
+func (c *Cluster) Crown(i int) {
+	c.t.Helper()
+	name := strconv.Itoa(i)
+	c.until("server "+name+" leads every stream", func(ctx context.Context, js jetstream.JetStream) (err error) {
+		streams := js.ListStreams(ctx)
+		for info := range streams.Info() {
+			if info.Cluster == nil || info.Cluster.Leader != name {
+				err = fmt.Errorf("%s has another leader", info.Config.Name)
+				// The next look tells whether it worked.
+				_, _ = js.Conn().RequestWithContext(ctx, "$JS.API.STREAM.LEADER.STEPDOWN."+info.Config.Name, fmt.Appendf(nil, `{"placement":{"preferred":%q}}`, name))
+			}
+		}
+		return errors.Join(err, streams.Err())
+	})
 }
 
 func (c *Cluster) until(what string, try func(context.Context, jetstream.JetStream) error) {

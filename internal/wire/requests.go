@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/message"
@@ -51,6 +52,7 @@ type Publish struct {
 	Writer *lane.Writer `wire:"-"` // if it is in this process
 	From   Node         `wire:"-"` // the neighbour that it is imported from
 	Silent bool         `wire:"-"` // its origin has broken its promise of a heartbeat
+	Began  time.Time    `wire:"-"` // unless zero, its origin may have been running since then
 }
 
 func (b *Publish) fields(c *coder) {

@@ -90,7 +90,10 @@ func (b *bucket) read(ctx context.Context) (c contents, news bool, err error) {
 	if err != nil {
 		return c, false, err
 	}
-	if !info.Created.Equal(b.created) {
+	if info.Cluster != nil && info.Cluster.Leader == "" { // then any replica answers, however far behind
+		return c, false, jetstream.ErrNoStreamResponse
+	}
+	if !info.Created.Equal(b.created) || info.State.LastSeq+1 < b.next { // servers that do not sync can lose its end
 		b.created, b.next, b.records, b.untold = info.Created, 1, map[string]record{}, true
 	}
 	for b.next <= info.State.LastSeq {

@@ -3,34 +3,72 @@ package cluster_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/client/channel"
 	"github.com/tickbus/tickbus/client/queue"
-	"github.com/tickbus/tickbus/distributor/internal/jet"
 	"github.com/tickbus/tickbus/internal/testnats"
+	"github.com/tickbus/tickbus/internal/testproxy"
 )
 
-func TestOneOfThreeServersIsKilledUnderLoad(t *testing.T) {
+// These mostly wait for elections and silences, so they do it together.
+func TestFaults(t *testing.T) {
 	t.Parallel()
+	var running sync.WaitGroup
+	for name, test := range map[string]func(*testing.T){
+		"OneOfThreeServersIsKilledUnderLoad": serverKilled,
+		"ThereIsNoQuorum":                    noQuorum,
+		"ANodeIsCutOff":                      cutOff,
+	} {
+		running.Go(func() { t.Run(name, test) })
+	}
+	running.Wait()
+}
+
+func serverKilled(t *testing.T) {
 	servers := testnats.Start(t)
 	a, b := newNode(t, "a", servers.ServerURL(0)), newNode(t, "b", servers.ServerURL(1))
-	replicate("F", 6, a, b)
+	replicate("F", 2, a, b)
 	s, p := subscribe(t, b.Bus, "F", true), newPublisher(t, a.Bus, "F", "")
 	orders, group := queue.Named(a.Bus, "orders"), queue.Named(b.Bus, "orders").Group("")
 	must(0, orders.Declare(t.Context(), queue.Settings{}))
 	must(0, group.Declare(t.Context(), queue.GroupSettings{Timeout: 2 * time.Second}))
 
+	must(0, channel.Named(a.Bus, "engine").Declare(t.Context(), channel.Definition{Feeds: []channel.Feed{{Feed: "F"}}}))
+	servers.Crown(0)
+
 	var mu sync.Mutex
+	var delivered atomic.Uint64                                                 // by the channel
 	acknowledged, taken, repeats := map[string]uint64{}, map[string]uint64{}, 0 // offsets by id
 	load, stop := context.WithCancel(t.Context())
 	consuming, finish := context.WithCancel(t.Context())
 	var producers, consumer sync.WaitGroup
 	defer func() { stop(); finish(); producers.Wait(); consumer.Wait() }()
 	producers.Go(func() {
-		for ; load.Err() == nil; time.Sleep(2 * time.Millisecond) {
-			p.tick(20)
+		// All of it fits the ring, so the channel has no excuse for a gap.
+		for ; load.Err() == nil && p.count < 30_000; time.Sleep(2 * time.Millisecond) {
+			p.tick(4)
+		}
+	})
+	consumer.Go(func() {
+		err := channel.Named(b.Bus, "engine").Deliver(consuming, channel.ReceiverFunc(func(_ context.Context, batch *channel.Batch) error {
+			for _, r := range batch.Records {
+				if next := delivered.Load() + 1; r.Kind == client.Gap || r.Snapshot || r.Seq > next {
+					t.Errorf("the channel gives %s in place of seq %d", r.Text, next)
+				}
+				delivered.Store(max(delivered.Load(), r.Seq))
+			}
+			return nil
+		}), channel.DeliverySettings{Logger: slog.New(slog.DiscardHandler)})
+		if consuming.Err() == nil {
+			t.Errorf("the channel's delivery ended: %v", err)
 		}
 	})
 	for producer := range 4 {
@@ -75,7 +113,7 @@ func TestOneOfThreeServersIsKilledUnderLoad(t *testing.T) {
 	}
 
 	awaitMore()
-	servers.Kill(servers.Leader("tickbus_queue_" + jet.Key("orders")))
+	servers.Kill(0)
 	awaitMore()
 	stop()
 	producers.Wait()
@@ -91,6 +129,7 @@ func TestOneOfThreeServersIsKilledUnderLoad(t *testing.T) {
 		}
 		return fmt.Sprint(missing, " missing")
 	})
+	await(t, fmt.Sprint(p.count), func() string { return fmt.Sprint(delivered.Load()) })
 	await(t, p.as("live"), s.String)
 	s.awaitAll(t, p)
 	finish()
@@ -99,8 +138,7 @@ func TestOneOfThreeServersIsKilledUnderLoad(t *testing.T) {
 }
 
 // With two servers gone nothing can be stored, though the nodes still hear each other.
-func TestAFeedIsStaleWhileThereIsNoQuorum(t *testing.T) {
-	t.Parallel()
+func noQuorum(t *testing.T) {
 	servers := testnats.Start(t)
 	a, b := newNode(t, "a", servers.ServerURL(0)), newNode(t, "b", servers.ServerURL(0))
 	replicate("F", 2, a, b)
@@ -122,4 +160,45 @@ func TestAFeedIsStaleWhileThereIsNoQuorum(t *testing.T) {
 	await(t, brief.as("stale ended")+"\n"+p.as("live"), s.String)
 	s.awaitAll(t, p)
 	s.awaitAll(t, brief)
+}
+
+// proxiedNode reaches its server through a line that the test can stop.
+func proxiedNode(t *testing.T, name string, server *testnats.Cluster) (*node, *testproxy.Proxy) {
+	line := testproxy.New(t, strings.Replace(server.URL(), "nats:", "tcp:", 1))
+	return newNode(t, name, strings.Replace(line.Addr(), "tcp:", "nats:", 1)), line
+}
+
+// The line of b stalls while it is full, which blocks every call on its NATS connection.
+func cutOff(t *testing.T) {
+	server := testnats.StartOne(t)
+	a := newNode(t, "a", server.URL())
+	b, line := proxiedNode(t, "b", server)
+	replicate("F", 2, a, b)
+	replicate("bulk", 16, b)
+	sa, pa := subscribe(t, a.Bus, "F", true), newPublisher(t, a.Bus, "F", "a")
+	sb, pb := subscribe(t, b.Bus, "F", true), newPublisher(t, b.Bus, "F", "b")
+	pa.tick(200)
+	pb.tick(200)
+	await(t, pa.as("live")+"\n"+pb.as("live"), sa.String)
+	await(t, pa.as("live")+"\n"+pb.as("live"), sb.String)
+	oldA, oldB := pa.as("stale disconnected"), pb.as("stale disconnected")
+
+	line.Hold(testproxy.Up, true)
+	line.Hold(testproxy.Down, true)
+	bulk, noise := must(b.Publisher(t.Context(), "bulk", client.MaxMessage(8<<20))), make([]byte, 8<<20)
+	must(rand.NewChaCha8([32]byte{}).Read(noise))
+	must(0, must(bulk.Topic("noise")).Event(noise))
+	must(0, bulk.Close())
+	pa.tick(200)
+	pb.tick(200)
+	await(t, pa.as("live")+"\n"+oldB, sa.String)
+	await(t, oldA+"\n"+pb.as("live"), sb.String)
+
+	line.Hold(testproxy.Up, false)
+	line.Hold(testproxy.Down, false)
+	for _, s := range []*subscriber{sa, sb} {
+		await(t, pa.as("live")+"\n"+pb.as("live"), s.String)
+		s.awaitAll(t, pa)
+		s.awaitAll(t, pb)
+	}
 }

@@ -1,10 +1,14 @@
 package cluster_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,12 +23,14 @@ import (
 
 func TestCluster(t *testing.T) {
 	t.Parallel()
-	servers := testnats.Start(t)
-	a, b := newNode(t, "a", servers.ServerURL(0)), newNode(t, "b", servers.ServerURL(1))
+	servers := testnats.StartOne(t)
+	a, b := newNode(t, "a", servers.URL()), newNode(t, "b", servers.URL())
 	for name, test := range map[string]func(*testing.T, *testnats.Cluster, *node, *node){
 		"both ways with no echo":        bothWays,
 		"a new node has what is stored": newcomer,
 		"a publisher changes node":      moving,
+		"statuses are as at home":       statuses,
+		"a late value is not the last":  overtaken,
 		"declarations":                  declarations,
 		"clients choose":                choosing,
 	} {
@@ -71,7 +77,7 @@ func newcomer(t *testing.T, servers *testnats.Cluster, _, b *node) {
 	await(t, "2 trimmed", func() string {
 		trimmed := 0
 		for info := range must(jetstream.New(nc)).ListStreams(t.Context()).Info() {
-			if info.Config.Metadata["tickbus.name"] == "stored" && info.State.FirstSeq > 1 && info.Config.Replicas == 3 {
+			if info.Config.Metadata["tickbus.name"] == "stored" && info.State.FirstSeq > 1 {
 				trimmed++
 			}
 		}
@@ -107,6 +113,87 @@ func moving(t *testing.T, _ *testnats.Cluster, a, b *node) {
 		await(t, p.as("live"), s.String)
 		s.awaitAll(t, p)
 	}
+}
+
+// statuses compares subscribers on other nodes, early and late, with one beside the publisher.
+func statuses(t *testing.T, servers *testnats.Cluster, a, b *node) {
+	seed := rand.Uint64()
+	t.Log("seed", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+	p := newPublisher(t, a.Bus, "statuses", "")
+	change := func() {
+		for i := range 300 {
+			topic, data := must(p.Topic(fmt.Sprint(random.IntN(60)))), fmt.Appendf(nil, `{"%d":%d}`, random.IntN(9), i)
+			must(0, []func() error{
+				func() error { return topic.Image(data) },
+				func() error { return topic.Delta(data) },
+				func() error { return topic.Delta(data) },
+				func() error { return topic.Event(data) },
+				func() error { return topic.SetStatus(client.Stale, client.Silent) },
+				func() error { return topic.SetStatus(client.Live, 0) },
+				func() error { return topic.SetStatus(client.NoImage, 0) },
+				func() error { return topic.SetStatus(client.NotFound, 0) },
+				topic.Delete,
+			}[random.IntN(9)]())
+		}
+	}
+	agree := func(nodes ...*node) {
+		t.Helper()
+		for _, n := range nodes {
+			await(t, snapshot(t, a, "statuses"), func() string { return snapshot(t, n, "statuses") })
+		}
+	}
+	change()
+	replicate("statuses", 3, a, b) // so the run begins with snapshots
+	agree(b)
+	change()
+	agree(b)
+	late := newNode(t, "late", servers.URL())
+	agree(late)
+	change()
+	must(0, p.Close())
+	agree(b, late, newNode(t, "later", servers.URL()))
+	must(a.ask(&wire.Unreplicate{Feed: "statuses"}))
+}
+
+// snapshot returns what a new subscriber is told before synced.
+func snapshot(t *testing.T, n *node, feed string) string {
+	topics, session := map[string]string{}, n.Session()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	must(session.Subscribe(ctx, feed, "*", func(m *client.Message) {
+		switch {
+		case m.Kind == client.Synced:
+			cancel()
+		case m.Kind.HasData() || m.Status == client.NoImage || m.Status == client.NotFound:
+			topics[m.Topic] += fmt.Sprintln(m.Topic, m.Kind, m.Status, m.Reason, m.Seq, m.Time, string(m.Data))
+		}
+	}))
+	_ = session.Run(ctx) // until it is cancelled
+	must(0, session.Close())
+	return strings.Join(slices.Sorted(maps.Values(topics)), "")
+}
+
+func overtaken(t *testing.T, servers *testnats.Cluster, _, b *node) {
+	slow, line := proxiedNode(t, "slow", servers)
+	replicate("overtaken", 1, slow, b)
+	s, first := subscribe(t, b.Bus, "overtaken", true), newPublisher(t, slow.Bus, "overtaken", "first")
+	first.tick(1)
+	s.awaitAll(t, first)
+	line.Hold(testproxy.Up, true)
+	older, newer := newPublisher(t, slow.Bus, "overtaken", ""), newPublisher(t, b.Bus, "overtaken", "")
+	older.tick(2)
+	must(0, older.Close())
+	must(0, must(newer.Topic("0")).Image([]byte(`{"newer":1}`)))
+	must(0, newer.Close())
+	snapshot(t, b, "overtaken") // which makes that a last value
+	line.Hold(testproxy.Up, false)
+	await(t, "both", func() string {
+		if got := snapshot(t, b, "overtaken"); strings.Count(got, "stale ended") != 2 || !strings.Contains(got, "newer") {
+			return got
+		}
+		return "both"
+	})
 }
 
 func declarations(t *testing.T, _ *testnats.Cluster, a, b *node) {

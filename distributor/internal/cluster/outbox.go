@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"sync"
@@ -31,7 +32,9 @@ const (
 	maxWaiting = 2 << 20
 	// maxFlying is how many pieces are sent at once.
 	maxFlying = 16
-	tryFor    = time.Second
+	// Each try that runs out has twice as long as the last, or a slow disk would
+	// be given nothing but repeats.
+	firstTry, longestTry = time.Second, 8 * time.Second
 )
 
 func newOutbox(life context.Context, f *replica, run uint64) *outbox {
@@ -161,10 +164,13 @@ func (o *outbox) store(pieces []piece) (firsts []uint64) {
 		flying <- struct{}{}
 		storing.Go(func() {
 			defer func() { <-flying }()
-			for data, began := pieces[i].encode(), time.Now(); o.life.Err() == nil; {
-				err := o.try(o.runSubject(pieces[i].partition), data, &seqs[i])
+			for data, began, patience := pieces[i].encode(), time.Now(), firstTry; o.life.Err() == nil; {
+				err := o.try(o.runSubject(pieces[i].partition), data, patience, &seqs[i])
 				if err == nil {
 					return
+				}
+				if errors.Is(err, context.DeadlineExceeded) {
+					patience = min(2*patience, longestTry)
 				}
 				if time.Since(began) > staleAfter {
 					complaint.Do(func() {
@@ -185,11 +191,11 @@ func (o *outbox) store(pieces []piece) (firsts []uint64) {
 	return firsts
 }
 
-func (o *outbox) try(subject string, data []byte, seq *uint64) error {
+func (o *outbox) try(subject string, data []byte, patience time.Duration, seq *uint64) error {
 	if !o.conn.NATS.IsConnected() { // or each try would be kept, to be sent later
 		return nats.ErrDisconnected
 	}
-	ctx, cancel := context.WithTimeout(o.life, tryFor)
+	ctx, cancel := context.WithTimeout(o.life, patience)
 	defer cancel()
 	ack, err := o.conn.JS.Publish(ctx, subject, data)
 	if err == nil {

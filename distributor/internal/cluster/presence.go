@@ -104,9 +104,7 @@ func (r *Registry) report(ctx context.Context, b *bucket) (err error) {
 		if err := b.put(ctx, reportKey, report); err != nil {
 			return err
 		}
-		r.mu.Lock()
 		r.say(beat{Changed: true})
-		r.mu.Unlock()
 	}
 	return err
 }
@@ -131,11 +129,9 @@ type heard struct {
 
 func (p *Presence) beat() beat { return beat{Name: p.report.Name, Run: p.run} }
 
-// say needs mu.
 func (r *Registry) say(b beat) {
-	if r.conn != nil && r.conn.NATS.IsConnected() {
-		text, _ := json.Marshal(b)                 // it has only plain fields
-		_ = r.conn.NATS.Publish(beatSubject, text) // the next one makes up for it
+	if r.listening.Load() {
+		r.crier.say(beatSubject, "", b)
 	}
 }
 
@@ -143,9 +139,11 @@ func (r *Registry) listen(conn *jet.Conn) error {
 	if _, err := conn.NATS.Subscribe(beatSubject, r.hear); err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.conn = conn
+	go func() {
+		defer close(r.cried)
+		r.crier.run(conn, r.left)
+	}()
+	r.listening.Store(true)
 	r.say(beat{Ask: true})
 	return nil
 }

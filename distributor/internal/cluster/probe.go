@@ -1,11 +1,6 @@
 package cluster
 
-import (
-	"encoding/json"
-	"time"
-
-	"github.com/nats-io/nats.go"
-)
+import "time"
 
 // A reader knows that it is up to date only by asking: whatever merely arrives may
 // have been held up on the way. It times the answers on its own clock. Neither
@@ -17,6 +12,9 @@ const (
 	// staleAfter, and live again when it is to within liveWithin.
 	staleAfter = 3 * time.Second
 	liveWithin = staleAfter / 2
+	// mirrorBeat is the heartbeat of a mirror whose publisher promised none. Three
+	// missed ones are staleAfter, so subscribers notice if their own node hangs.
+	mirrorBeat = staleAfter / 3
 	// stuckAfter is how long a reader waits for a round before it asks for a checkpoint.
 	stuckAfter = 5 * time.Second
 )
@@ -35,12 +33,4 @@ type answer struct {
 	Round uint64        `json:"round,omitempty"`
 	Age   time.Duration `json:"age,omitempty"` // of the run
 	Gone  bool          `json:"gone,omitempty"`
-}
-
-// say sends what the next probe will make up for if it is lost.
-func (f *replica) say(subject, replyTo string, value any) {
-	if f.conn.NATS.IsConnected() {
-		text, _ := json.Marshal(value) // it has only plain fields
-		_ = f.conn.NATS.PublishMsg(&nats.Msg{Subject: subject, Reply: replyTo, Data: text})
-	}
 }

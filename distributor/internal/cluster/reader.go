@@ -161,6 +161,7 @@ func (r *reader) review() error {
 			r.forget(run)
 		} else if run.shown {
 			r.mirrorAll(run) // some may have been refused
+			run.beat()
 		}
 		if run.unseen && (run.shown || run.silent() && time.Since(run.moved) > probeEvery) {
 			run.unseen, r.unsettled = false, true

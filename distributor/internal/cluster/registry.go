@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tickbus/tickbus/distributor/internal/jet"
@@ -44,8 +45,11 @@ type Registry struct {
 	turn    chan struct{} // holds a token while somebody reads the bucket
 	bucket  *bucket       // guarded by turn
 
+	crier       crier
+	listening   atomic.Bool   // for heartbeats, so the crier runs
+	left, cried chan struct{} // closed once the farewells have been said, and sent
+
 	mu      sync.Mutex
-	conn    *jet.Conn // nil until heartbeats are heard on it
 	stored  contents
 	present map[*Presence]struct{}
 	heard   map[string]heard // by the node's name
@@ -57,6 +61,7 @@ type Registry struct {
 func NewRegistry(j *jet.Jet, log *slog.Logger) *Registry {
 	r := &Registry{
 		jet: j, log: log, poked: make(chan struct{}, 1), turn: make(chan struct{}, 1),
+		crier: make(crier, maxCries), left: make(chan struct{}), cried: make(chan struct{}),
 		present: map[*Presence]struct{}{}, heard: map[string]heard{}, nodes: []wire.NodeInfo{}, changed: make(chan struct{}),
 	}
 	r.life, r.end = context.WithCancel(context.Background())
@@ -69,13 +74,12 @@ func (r *Registry) Close() {
 	r.end()
 	r.running.Wait()
 	r.mu.Lock()
-	conn := r.conn
 	for p := range r.present {
 		r.leave(p)
 	}
 	r.mu.Unlock()
-	if conn != nil && conn.NATS.IsConnected() {
-		_ = conn.NATS.FlushTimeout(beatEvery) // else silence says it
+	if close(r.left); r.listening.Load() {
+		<-r.cried
 	}
 }
 
@@ -172,9 +176,7 @@ func (r *Registry) change(ctx context.Context, write func(context.Context, *buck
 	if err != nil {
 		return err
 	}
-	r.mu.Lock()
 	r.say(beat{Changed: true})
-	r.mu.Unlock()
 	return conn.Retry(ctx, r.refresh)
 }
 

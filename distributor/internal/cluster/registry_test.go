@@ -38,15 +38,15 @@ func awaitNodes(t *testing.T, r *Registry, want ...wire.NodeInfo) {
 
 func TestNodesSeeEachOther(t *testing.T) {
 	t.Parallel()
-	servers, log := testnats.Start(t), slog.New(slog.DiscardHandler)
-	open := func(server int) (*Registry, *jet.Jet) {
-		j := jet.New(jet.Config{URL: servers.ServerURL(server), Log: log})
+	servers, log := testnats.StartOne(t), slog.New(slog.DiscardHandler)
+	open := func() (*Registry, *jet.Jet) {
+		j := jet.New(jet.Config{URL: servers.URL(), Log: log})
 		r := NewRegistry(j, log)
 		t.Cleanup(func() { r.Close(); j.Close() })
 		return r, j
 	}
-	first, _ := open(0)
-	second, secondJet := open(1)
+	first, _ := open()
+	second, secondJet := open()
 	const odd = "zürich .*>"
 	a, err := first.Join("a", "tcp://a:1")
 	must(t, err)

@@ -32,6 +32,7 @@ type Replicas struct {
 // and a reader of every other node's.
 type replica struct {
 	declaration
+	crier
 	conn    *jet.Conn
 	open    port.Opener
 	log     *slog.Logger
@@ -158,7 +159,8 @@ func (rs *Replicas) start(d declaration) {
 		return
 	}
 	f := &replica{
-		declaration: d, conn: conn, open: rs.open, log: rs.registry.log.With("feed", d.Name), ready: make(chan struct{}), writing: make(chan struct{}),
+		declaration: d, crier: rs.registry.crier, conn: conn, open: rs.open, log: rs.registry.log.With("feed", d.Name),
+		ready: make(chan struct{}), writing: make(chan struct{}),
 	}
 	var ctx context.Context
 	ctx, f.end = context.WithCancel(rs.life)

@@ -26,10 +26,13 @@ func (r *reader) apply(run *run, e *entry) error {
 	return nil
 }
 
+// refusalRest spaces the tries for a mirror, each of which makes a lane.
+const refusalRest = 2 * time.Second
+
 // mirrorAll gives each open lane that lacks one a mirror, which starts with a gap and snapshots.
 func (r *reader) mirrorAll(run *run) {
 	for _, s := range run.state.sources {
-		if s.ended != 0 || s.mirror != nil {
+		if s.ended != 0 || s.mirror != nil || time.Since(s.refused) < refusalRest {
 			continue
 		}
 		about := s.about
@@ -66,7 +69,10 @@ func (r *reader) mirror(run *run, s *source, about wire.Lane) {
 		return
 	}
 	about.Lossless = false // a reader that waited could not notice silence
-	m, err := r.place.Open(&about, had.seq)
+	about.Heartbeat = cmp.Or(about.Heartbeat, mirrorBeat)
+	place := r.place
+	place.Began = run.current
+	m, err := place.Open(&about, had.seq)
 	if err != nil {
 		r.refuse(s, err)
 		return
@@ -74,11 +80,21 @@ func (r *reader) mirror(run *run, s *source, about wire.Lane) {
 	s.mirror, r.showing[about.Origin] = m, run
 }
 
+// beat vouches for a run that has just been judged current. A publisher's own
+// heartbeat is left to it.
+func (run *run) beat() {
+	for _, s := range run.state.open {
+		if s.mirror != nil && s.about.Heartbeat == 0 {
+			s.mirror.Beat()
+		}
+	}
+}
+
 func (r *reader) refuse(s *source, err error) {
-	if !s.refused {
+	if s.refused.IsZero() {
 		r.log.Error("cannot take another node's source. Still trying", "source", s.about.Origin, "error", err)
 	}
-	s.refused = true
+	s.refused = time.Now()
 }
 
 func (r *reader) pass(s *source, e *entry) {
@@ -118,10 +134,12 @@ func (r *reader) hide(run *run) {
 func (r *reader) settle() error {
 	var sources []*source
 	var missed []wire.MissedSource
+	outdone := map[*source]bool{} // subscribers have it from a lane, or have had more of it
 	for _, run := range r.runs {
 		for _, s := range run.state.sources {
 			sources = append(sources, s)
 			had := r.ledger.of(s.about.Origin)
+			outdone[s] = s.mirror != nil || had.local || had.seq > s.about.Seq
 			if s.ended == 0 && !run.silent() || r.showing[s.about.Origin] != nil || had.local || s.about.Seq <= had.seq || !s.vouches() {
 				continue
 			}
@@ -136,12 +154,14 @@ func (r *reader) settle() error {
 	slices.SortStableFunc(sources, func(a, b *source) int { return cmp.Compare(a.at, b.at) })
 	var values []wire.LastValue
 	for name, s := range latest(sources) {
-		if t := s.topics[name]; s.mirror == nil && !t.absent() {
+		if t := s.topics[name]; !t.absent() && !outdone[s] {
 			v := wire.LastValue{Topic: name, Source: s.about.Origin, Codec: s.about.Codec, Reason: cmp.Or(s.ended, message.Disconnected)}
-			if s.fold(t); t.status == message.Stale && s.ended == message.Ended {
+			if t.status == message.Stale && s.ended == message.Ended {
 				v.Reason = t.reason
 			}
-			v.Parts = t.parts
+			s.growth -= t.growth
+			s.fold(t)
+			v.Parts, s.growth = t.parts, s.growth+t.growth
 			values = append(values, v)
 		}
 	}

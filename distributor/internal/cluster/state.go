@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/distributor/internal/mirror"
@@ -27,11 +28,12 @@ type source struct {
 	ended  message.Reason
 	at     int64 // of its last entry
 	topics map[string]*topic
+	growth int // the sum of its topics'
 	folder ringbuf.Folder
 
 	// Only readers use these.
 	mirror  *mirror.Mirror
-	refused bool // its mirror could not be made, and that has been logged
+	refused time.Time // when its mirror last could not be made
 }
 
 type topic struct {
@@ -46,9 +48,10 @@ type topic struct {
 
 const (
 	// A topic's deltas fold once they outgrow both its image and minFold. If they
-	// do not fold, it has no image past maxDeltas.
+	// do not fold, it has no image past maxDeltas, or past maxAllDeltas in its source.
 	minFold      = 1 << 10
 	maxDeltas    = 4 << 20
+	maxAllDeltas = 256 << 20
 	partOverhead = 48
 	// maxEnded is how many ended sources with no last values a checkpoint names.
 	maxEnded = 1024
@@ -108,13 +111,14 @@ func (s *source) put(m *message.Message) {
 		t = new(topic)
 		s.topics[m.Topic] = t
 	}
+	s.growth -= t.growth
 	switch {
 	case m.Kind == message.Image:
 		t.setImage(wire.Part{Seq: m.Seq, Time: m.Time, Data: m.Data})
 		t.orphans, t.status, t.reason = false, message.Live, 0
 	case m.Kind == message.Delta && len(t.parts) > 0:
 		t.parts = append(t.parts, wire.Part{Seq: m.Seq, Time: m.Time, Data: bytes.Clone(m.Data)})
-		if t.growth += len(m.Data) + partOverhead; t.growth > t.foldAt {
+		if t.growth += len(m.Data) + partOverhead; t.growth > t.foldAt || s.growth+t.growth > maxAllDeltas {
 			s.fold(t)
 		}
 	case m.Kind == message.Delta:
@@ -125,10 +129,10 @@ func (s *source) put(m *message.Message) {
 		*t = topic{orphans: true}
 	default:
 		if t.status, t.reason = m.Status, m.Reason; t.absent() {
-			t.parts, t.orphans = nil, false
+			t.parts, t.growth, t.orphans = nil, 0, false
 		}
 	}
-	t.at = s.at
+	t.at, s.growth = s.at, s.growth+t.growth
 }
 
 func (t *topic) absent() bool { return t.status == message.Deleted || t.status == message.Pending }
@@ -143,6 +147,7 @@ func (t *topic) setImage(image wire.Part) {
 	t.parts, t.growth, t.foldAt = append(t.parts[:0], image), 0, max(minFold, len(image.Data))
 }
 
+// fold needs the topic's growth to be out of the source's.
 func (s *source) fold(t *topic) {
 	if len(t.parts) < 2 {
 		return
@@ -159,8 +164,8 @@ func (s *source) fold(t *topic) {
 			return
 		}
 	}
-	if t.foldAt = min(2*t.growth, maxDeltas); err != nil || t.growth > maxDeltas {
-		t.parts, t.orphans = nil, true
+	if t.foldAt = min(2*t.growth, maxDeltas); err != nil || t.growth > maxDeltas || s.growth+t.growth > maxAllDeltas {
+		t.parts, t.growth, t.orphans = nil, 0, true
 	}
 }
 

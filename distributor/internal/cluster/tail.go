@@ -53,11 +53,13 @@ func (t *tail) listen(ctx context.Context, echoes *nats.Subscription) {
 		if err != nil {
 			return
 		}
-		if seq := header(m, jetstream.SequenceHeader); seq > t.next {
+		seq := header(m, jetstream.SequenceHeader)
+		if seq > t.next {
 			return
-		} else if seq == t.next {
-			t.pass(ctx, seq, m.Data)
 		}
+		// An earlier number is a repeat, which does no harm, unless servers that do not
+		// sync have lost the stream's end and are using its numbers again.
+		t.pass(ctx, seq, m.Data)
 	}
 }
 
@@ -99,7 +101,7 @@ func (t *tail) fetch(ctx context.Context) (end bool, err error) {
 }
 
 func (t *tail) pass(ctx context.Context, seq uint64, data []byte) {
-	t.next = seq + 1
+	t.next = max(t.next, seq+1)
 	p, err := decodePiece(data)
 	if err != nil {
 		if !t.unread {

@@ -43,6 +43,8 @@ type Source struct {
 	Lane  Lane
 	// Since is the serial of the feed's last values when it was registered.
 	Since uint64
+	// Began, unless it is zero, is how early it may have begun on the bus that it came from.
+	Began time.Time
 
 	owner      wire.ClientInfo
 	serial     uint64
@@ -156,7 +158,7 @@ func (c *Core) Publish(client *Client, p *wire.Publish, l Lane, now time.Time) (
 	c.serial++
 	first := sample{now, l.Counters().Seq}
 	s := &Source{
-		ID: p.Source, Origin: origin, From: p.From, overlapped: overlapped, Codec: p.Codec, Lane: l, Since: f.LastValues.Serial(),
+		ID: p.Source, Origin: origin, From: p.From, overlapped: overlapped, Codec: p.Codec, Lane: l, Since: f.LastValues.Serial(), Began: p.Began,
 		owner: client.info, serial: c.serial, resumed: p.Resumed,
 		readers: map[uint64]bool{}, samples: [2]sample{first, first},
 	}

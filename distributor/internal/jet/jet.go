@@ -106,7 +106,7 @@ func (j *Jet) connect() (conn *Conn, err error) {
 
 func (j *Jet) dial(options []nats.Option) (*nats.Conn, error) {
 	log := j.config.Log
-	options = append(options, nats.PingInterval(2*time.Second),
+	options = append(options, nats.PingInterval(2*time.Second), nats.SetCustomDialer(dialer{}), nats.FlusherTimeout(longestWrite),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("lost the NATS cluster. Reconnecting", "cause", err) }),
 		nats.ReconnectHandler(func(nc *nats.Conn) { log.Info("reconnected to the NATS cluster", "server", nc.ConnectedAddr()) }))
 	if j.config.Credentials != "" {

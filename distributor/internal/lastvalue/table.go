@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/pattern"
@@ -31,6 +32,7 @@ type Table struct {
 type entry struct {
 	value  wire.LastValue // zero once dropped
 	serial uint64
+	put    time.Time
 	size   int
 	// imported is set if a link gave it as a last value, and fresh until the next Settle.
 	imported, fresh bool
@@ -61,6 +63,16 @@ func (t *Table) Len() int { return int(t.count.Load()) }
 
 // Serial returns a number that rises with each value put.
 func (t *Table) Serial() uint64 { return t.serial.Load() }
+
+// SerialAt returns a Serial below those of the values put since a time.
+func (t *Table) SerialAt(then time.Time) uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if i, _ := slices.BinarySearchFunc(t.order, then, func(e *entry, then time.Time) int { return e.put.Compare(then) }); i < len(t.order) {
+		return t.order[i].serial - 1
+	}
+	return t.serial.Load()
+}
 
 // Put replaces a topic's value, which must not change afterwards. It returns how
 // many values had to go for lack of room, perhaps this one.
@@ -123,7 +135,7 @@ func (t *Table) put(e *entry, rival func(old *entry) bool) (evicted int) {
 		}
 	}
 	t.count.Add(1)
-	e.serial, t.size = t.serial.Add(1), t.size+e.size
+	e.serial, e.put, t.size = t.serial.Add(1), time.Now(), t.size+e.size
 	t.byTopic[v.Topic], t.order = e, append(t.order, e)
 	return evicted
 }

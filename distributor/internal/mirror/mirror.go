@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/distributor/internal/port"
@@ -31,6 +32,8 @@ type Place struct {
 	Port port.Port
 	Feed string
 	From wire.Node // if it is a link's
+	// Began, unless it is zero, is how early a source that opens here now may have begun.
+	Began time.Time
 	// Life bounds a lossless mirror's waits.
 	Life context.Context
 }
@@ -101,7 +104,7 @@ func (m *Mirror) register(about *wire.Lane) error {
 	files, err := m.Files()
 	if err == nil {
 		_, err = port.Call[*wire.OK](m.place.Port, wire.Frame{Files: files, Body: &wire.Publish{
-			Feed: m.place.Feed, Source: m.id, Codec: about.Codec, Writer: m.Writer, From: m.place.From, Silent: about.Silent,
+			Feed: m.place.Feed, Source: m.id, Codec: about.Codec, Writer: m.Writer, From: m.place.From, Silent: about.Silent, Began: m.place.Began,
 		}})
 	}
 	return err
