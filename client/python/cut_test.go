@@ -1,0 +1,166 @@
+//go:build linux
+
+package python_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor"
+	"github.com/tickbus/tickbus/internal/testcert"
+	"github.com/tickbus/tickbus/internal/testproxy"
+	"github.com/tickbus/tickbus/internal/testpython"
+)
+
+func TestSubscriberResumesAfterACut(t *testing.T) {
+	w := newWorld(t, "tls")
+	line, pub := w.line(), w.publisher()
+	sub := w.subscribe(w.python(), "*")
+	pub.Publish(client.Image, "A", []byte("0"))
+	sub.expect("synced", "image A 0 #1")
+	line.Refuse(true)
+	sub.expect("status A stale disconnected")
+	pub.Publish(client.Delta, "A", []byte("1"))
+	line.Refuse(false)
+	sub.expect("delta A 1 #2 stale disconnected", "status A live")
+
+	// A cut in the middle of a message loses none of it, and repeats none.
+	line.CutAfter(testproxy.Down, len(large)/2)
+	pub.Publish(client.Event, "A", large)
+	if sub.expect("status A stale disconnected"); string(sub.next().Data) != string(large) {
+		t.Fatal("a large event has changed")
+	}
+	sub.expect("status A live")
+	pub.Publish(client.Delta, "A", []byte("2"))
+	sub.expect("delta A 2 #4")
+}
+
+func TestASilentLineIsACut(t *testing.T) {
+	w := newWorld(t, "tcp")
+	line, pub := w.line(), w.publisher()
+	pub.Publish(client.Image, "A", nil)
+	sub := w.subscribe(testpython.Start(t, w.address, options{"keepalive": 0.2}), "*")
+	for sub.next().Kind != client.Synced {
+	}
+	line.BlackHole()
+	sub.expect("status A stale disconnected", "status A live")
+}
+
+func TestSubscriberJoinsARestartedDistributor(t *testing.T) {
+	w := newWorld(t, "tcp")
+	line, pub := w.line(), w.publisher()
+	peer := w.python()
+	peer.Do("notify", "F")
+	sub := w.subscribe(peer, "*")
+	pub.Publish(client.Image, "A", []byte("0"))
+	sub.expect("synced", "image A 0 #1")
+	line.Refuse(true)
+	w.must(w.server.Close())
+	sub.expect("status A stale disconnected")
+	pub.Publish(client.Image, "A", []byte("1"))
+	pub.Publish(client.Image, "A", []byte("2"))
+	w.start()
+	w.until("the publisher is back", func() bool { return len(sure(w.bus.Snapshot(w.ctx, "F"))) == 1 })
+	line.Retarget(w.address)
+	line.Refuse(false)
+	sub.expect("gap 2", "image A 2 #3 snapshot", "synced")
+	for range 2 { // the subscription's add, from each distributor
+		var got client.Notification
+		if peer.Get(&got, "notification"); !got.Add || got.Count != 1 {
+			t.Fatalf("got %+v", got)
+		}
+	}
+}
+
+func TestPublisherRestoresItsStateAfterACut(t *testing.T) {
+	w := newWorld(t, "tcp")
+	line, sub := w.line(), w.subscribeInGo("*")
+	peer := w.python()
+	peer.Do("publisher", "F", int(client.JSON))
+	sub.expect("synced")
+	topics := []string{"same", "merged", "deleted", "stale", "dropped"}
+	for i, topic := range topics {
+		peer.Publish(client.Image, topic, []byte(`{"a":1.10}`))
+		sub.expect(fmt.Sprintf(`image %s {"a":1.10} #%d`, topic, i+1))
+	}
+	line.Refuse(true)
+	for _, topic := range topics {
+		sub.expect("status " + topic + " stale disconnected")
+	}
+	peer.Publish(client.Delta, "merged", []byte(`{"b":0.00000001}`))
+	peer.Do("set_status", "deleted", int(client.Deleted))
+	peer.Do("set_status", "stale", int(client.Stale), int(client.Silent))
+	peer.Do("set_status", "dropped", int(client.Deleted))
+	peer.Publish(client.Delta, "dropped", []byte(`{}`))
+	w.refused(peer.Try("send", w.bus.ID(), "same", int(client.Event), nil), "DisconnectedError")
+	line.Refuse(false)
+	sub.expect("gap 2", `image same {"a":1.10} #1 snapshot`, `image merged {"a":1.10,"b":0.00000001} #6 snapshot`,
+		"status deleted deleted", `image stale {"a":1.10} #4 snapshot stale silent`, "status stale stale silent", "status dropped no-image", "synced")
+	var doubted [2]uint64
+	if peer.Get(&doubted, "loss"); doubted[0] > 6 || doubted[1] != 7 {
+		t.Fatalf("seqs 6 and 7 were lost, and it reports %v", doubted)
+	}
+	peer.Publish(client.Delta, "merged", []byte(`{}`))
+	sub.expect("delta merged {} #8")
+}
+
+func TestPublisherOutrunsItsLine(t *testing.T) {
+	const count = 1000
+	w := newWorld(t, "tcp")
+	line, sub := w.line(), w.subscribeInGo("*")
+	peer := testpython.Start(t, w.address, options{"keepalive": 60})
+	peer.Do("publisher", "F", 0, options{"ring_size": 2 << 20})
+	sub.expect("synced")
+	line.Hold(testproxy.Up, true)
+	peer.Do("count", "N", 1, count, 4000) // never waits, and cannot keep it all
+	peer.Do("loss")
+	line.Hold(testproxy.Up, false)
+	if sub.follow(0, count) == 0 {
+		t.Fatal("nothing was dropped")
+	}
+}
+
+func TestFailsOverAlongAnAddressList(t *testing.T) {
+	w := newWorld(t, "tcp")
+	second := w.address
+	first := w.line()
+	missing := filepath.Join(filepath.Dir(w.server.Addr()), "missing")
+	peer := testpython.Start(t, missing+","+first.Addr()+","+second, nil)
+	sub := w.subscribeInGo("*")
+	peer.Do("publisher", "F")
+	peer.Publish(client.Image, "A", []byte("1"))
+	sub.expect("synced", "image A 1 #1")
+	first.Refuse(true)
+	sub.expect("status A stale disconnected", "image A 1 #1 snapshot", "synced")
+}
+
+func TestCredentials(t *testing.T) {
+	var token string
+	w := newWorld(t, "tls", func(c *distributor.Config) {
+		var err error
+		token, _, err = c.CreateToken("reader", distributor.Rights{Subscribe: []string{"F"}})
+		sure(0, err)
+	})
+	stranger := testcert.NewAuthority(t)
+	cert, key := stranger.Issue("py")
+	for _, bad := range []options{
+		{"ca": stranger.File},
+		{"ca": w.authority.File, "cert": cert, "key": key},
+		{"ca": w.authority.File, "app": "reader", "token": token + "x"},
+	} {
+		_, err := testpython.Connect(t, w.address, bad)
+		w.refused(err, "DeniedError")
+	}
+
+	peer := testpython.Start(t, w.address, options{"ca": w.authority.File, "app": "reader", "token": token})
+	w.refused(peer.Try("publisher", "F"), "DeniedError")
+	w.refused(peer.Try("subscribe", "G"), "DeniedError")
+	sub := w.subscribe(peer, "*")
+	w.publisher().Publish(client.Image, "A", nil)
+	sub.expect("synced", "image A #1")
+	sure(w.config.RevokeTokens("reader", ""))
+	w.must(w.server.Reload(w.config))
+	sub.expect("status A stale disconnected")
+}

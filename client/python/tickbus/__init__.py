@@ -1,0 +1,63 @@
+"""The Python client of tickbus, over the Unix socket, TCP or TLS.
+
+Start with `connect`. Books and trades are in `tickbus.market`, the values of JSON
+feeds in `tickbus.jsonfeed`, and durable queues in `tickbus.queues`.
+"""
+
+from ._bus import Bus, connect
+from ._errors import (
+    CallError,
+    ClosedError,
+    CodecMismatchError,
+    DeniedError,
+    DisconnectedError,
+    Error,
+    FullError,
+    InvalidError,
+    LimitError,
+    NoConsumerError,
+    NoRecipientError,
+    NotFoundError,
+    NotHeldError,
+    PausedError,
+    TimedOutError,
+    UnavailableError,
+    UnsupportedError,
+)
+from ._message import Codec, Kind, Message, Reason, Status
+from ._names import escape
+from ._notifier import Notification, Notifier
+from ._publisher import Publisher
+from ._subscription import Subscription
+
+__all__ = [
+    "Bus",
+    "CallError",
+    "ClosedError",
+    "Codec",
+    "CodecMismatchError",
+    "DeniedError",
+    "DisconnectedError",
+    "Error",
+    "FullError",
+    "InvalidError",
+    "Kind",
+    "LimitError",
+    "Message",
+    "NoConsumerError",
+    "NoRecipientError",
+    "NotFoundError",
+    "NotHeldError",
+    "Notification",
+    "Notifier",
+    "PausedError",
+    "Publisher",
+    "Reason",
+    "Status",
+    "Subscription",
+    "TimedOutError",
+    "UnavailableError",
+    "UnsupportedError",
+    "connect",
+    "escape",
+]

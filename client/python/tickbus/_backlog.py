@@ -1,0 +1,121 @@
+"""What a publisher has published and not yet sent. It stands in for the ring of a Go publisher."""
+
+import threading
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ._errors import DisconnectedError
+from ._link import Request
+from ._message import Kind, Reason, Status
+from ._topic import Topic
+from ._wire import MAX_CHUNK_BYTES, What
+
+_RECORD_OVERHEAD = 64
+
+
+class Data(NamedTuple):
+    topic: str
+    kind: Kind
+    seq: int
+    time: int
+    data: bytes
+
+
+class Change(NamedTuple):
+    topic: str
+    status: Status
+    reason: Reason | None
+
+
+class Mark(NamedTuple):
+    what: What
+    seq: int
+    value: int = 0
+
+
+Record = Data | Change | Mark | Topic | Request  # a Topic is a snapshot, and a Request is a send
+
+
+def _size(record: Record) -> int:
+    if isinstance(record, Data):
+        return _RECORD_OVERHEAD + len(record.data)
+    return 0 if isinstance(record, Topic) else _RECORD_OVERHEAD
+
+
+class Backlog:
+    """The application's threads add to it, and the link's takes from it, all under `lock`."""
+
+    def __init__(self, limit_bytes: int, lossless: bool) -> None:
+        self.lock = threading.Lock()
+        self.topics: dict[str, Topic] = {}
+        self.seq = 0
+        self.ready = False
+        self.in_gap = False  # the application has declared a gap, and not yet synced
+        self.ended = False
+        self.flowing = False  # between connections, only the topics' states are kept
+        self._limit_bytes, self._lossless = limit_bytes, lossless
+        self._records: deque[Record] = deque()
+        self._bytes = 0
+        self._taken_seq = self._dropped_seq = 0
+
+    def full(self) -> bool:
+        return self._bytes > self._limit_bytes
+
+    def add(self, record: Record) -> tuple[int, int] | None:
+        """Returns the first and last seq that were dropped to make room, if any."""
+        if not self.flowing:
+            return None
+        self._records.append(record)
+        self._bytes += _size(record)
+        if self._lossless or not self.full():
+            return None
+        ready = any(isinstance(record, Mark) and record.what is What.READY for record in self._records)
+        self._heal([Mark(What.GAP, self.seq, self.seq - self._taken_seq)], self._drop(), ready)
+        first, self._dropped_seq = max(self._taken_seq, self._dropped_seq) + 1, self.seq
+        return first, self.seq
+
+    def start(self, late: bool) -> None:
+        self.flowing, self._taken_seq = True, self.seq
+        if late:
+            self._heal([], self.topics, self.ready)
+
+    def stop(self) -> None:
+        self.flowing = False
+        self._drop()
+
+    def _drop(self) -> Iterable[str]:
+        """Returns the topics that lose records, with those that have waited longest first."""
+        records, self._records, self._bytes = self._records, deque(), 0
+        spoiled: dict[str, None] = {}
+        for record in records:
+            if isinstance(record, Request):
+                record.done(DisconnectedError("the send was dropped: the connection broke, or is too slow"))
+            elif not isinstance(record, Mark):
+                spoiled[record.name if isinstance(record, Topic) else record.topic] = None
+        return spoiled
+
+    def _heal(self, records: list[Record], topics: Iterable[str], ready: bool) -> None:
+        records += (self.topics[name].copy() for name in topics)
+        if ready:
+            records.append(Mark(What.READY, self.seq))
+        if not self.in_gap:
+            records.append(Mark(What.SYNCED, self.seq))
+        self._records, self._bytes = deque(records), sum(map(_size, records))
+
+    def take(self) -> list[Record]:
+        """Returns about a chunk's worth."""
+        taken: list[Record] = []
+        size = 0
+        while self._records and size < MAX_CHUNK_BYTES:
+            record = self._records.popleft()
+            taken.append(record)
+            self._bytes -= (each := _size(record))
+            size += each
+            if isinstance(record, Data | Mark):
+                self._taken_seq = record.seq
+            elif isinstance(record, Topic):
+                size += _RECORD_OVERHEAD + sum(len(data) for _, _, data in record.parts)
+        if not self._records:
+            self._bytes = 0  # Ctrl-C can make it miscount
+        return taken

@@ -1,0 +1,197 @@
+"""The connection to a bus, and all that is opened on it."""
+
+import atexit
+import math
+import os
+import ssl
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from . import _calls
+from ._address import endpoints
+from ._closing import Draining
+from ._dialer import Dialer
+from ._errors import DisconnectedError, InvalidError, TimedOutError
+from ._link import Link
+from ._message import Body, Codec, Kind, Message
+from ._names import check_name
+from ._notifier import Notices, Notifier
+from ._publisher import Publisher
+from ._snapshot import gather
+from ._subscription import Subscription, Tap
+from ._uplink import Lane
+from ._wire import Type, nanoseconds, random_id, send_body
+from .queues import Consumer, Queue
+
+_DEFAULT_RING_BYTES = 16 << 20
+_DEFAULT_MESSAGE_BYTES = 1 << 20
+
+
+def connect(
+    address: str | os.PathLike[str] = "",
+    *,
+    name: str = "",
+    app: str = "",
+    token: str | None = None,
+    tls: ssl.SSLContext | None = None,
+    keepalive: float = 1,
+    timeout: float | None = 30,
+) -> "Bus":
+    """Connects to a distributor, waiting for one to start if need be.
+
+    `address` is the path of its socket, tcp://HOST:PORT or tls://HOST:PORT; or several, with commas, to fail over.
+    The default is TICKBUS_ADDR, or else the user's default socket.
+
+    `name` is how the client shows in status. `app` and `token`, by default TICKBUS_TOKEN, say who it is.
+    `tls` has the authorities to trust, by default the system's, and any client certificate.
+    Over TCP each end shows life every `keepalive` seconds, and five times that in silence is a cut.
+    `timeout` bounds this call, and each later wait for the distributor's answer. None is no bound.
+    """
+    _check_range("keepalive", keepalive, 0.01, 60)
+    if timeout is not None:
+        _check_range("timeout", timeout, 0, math.inf)
+    name = check_name("client", name or os.path.basename(sys.argv[0] if sys.argv else "") or "python")
+    token = os.environ.get("TICKBUS_TOKEN", "") if token is None else token
+    dialer = Dialer(endpoints(os.fspath(address)), name, app, token.strip(), tls, keepalive)
+    return Bus(Link(dialer, timeout), dialer.client_id)
+
+
+def _check_range(what: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise InvalidError(f"{what} is {value}, which is not between {least} and {most}")
+
+
+class Bus(Draining):
+    """A connection, for any thread. If it breaks, the bus reconnects and registers everything again by itself."""
+
+    def __init__(self, link: Link, id_: str) -> None:
+        self._link, self._id = link, id_
+        self._publishers: set[Publisher] = set()
+        atexit.register(self._at_exit)
+
+    @property
+    def id(self) -> str:
+        """The id by which others send to this client. It outlasts connections."""
+        return self._id
+
+    def subscribe(self, feed: str, *patterns: str, conflate: float = 0, observer: bool = False) -> Subscription:
+        """Subscribes to the topics that match any of the patterns, or to all with none.
+
+        It delivers their snapshots, synced, and then all that follows. With `conflate`, it delivers each changed
+        topic's state at most once in that many seconds. A lossless publisher does not wait for an `observer`.
+        """
+        return Subscription(Tap(self._link, feed, patterns, conflate, observer, quiet=False))
+
+    def snapshot(self, feed: str, *patterns: str) -> list[Message]:
+        """Returns the state of the topics that match, by topic and source, without subscribing.
+
+        Each gives an image, followed on a raw feed by the deltas since, or else one status that says why it has none.
+        Look at `status`: a last value is stale.
+        """
+        with Subscription(Tap(self._link, feed, patterns, 0, observer=True, quiet=True)) as subscription:
+            return gather(self._join(subscription, feed))
+
+    def _join(self, subscription: Subscription, feed: str) -> Iterator[Message]:
+        while message := subscription.get(self._link.timeout):
+            if message.kind is Kind.SYNCED:
+                return
+            yield message
+        raise TimedOutError(f"feed {feed!r}: nothing more of the snapshot came within {self._link.timeout} seconds")
+
+    def publisher(
+        self,
+        feed: str,
+        codec: Codec = Codec.RAW,
+        *,
+        lossless: bool = False,
+        heartbeat: float = 0,
+        standby: str = "",
+        priority: int = 0,
+        ring_size: int = 0,
+        max_message: int = 0,
+        on_need_image: Callable[[str], object] | None = None,
+        on_loss: Callable[[int, int], object] | None = None,
+    ) -> Publisher:
+        """Opens a new source on a feed.
+
+        If it is `lossless`, publishing waits for the slowest subscriber. `heartbeat` promises a message or a beat
+        in every so many seconds. `standby` names a failover group, in which it has a `priority`.
+        `ring_size` and `max_message` are in bytes, by default 16 MiB and 1 MiB.
+
+        `on_need_image(topic)` runs before a delta returns, if the topic's deltas have outgrown its image and do not
+        fold. It should publish an image that includes that delta. `on_loss(first, last)` runs on a thread of its own,
+        with seqs that may not have reached the bus. By default they are logged.
+        """
+        if not isinstance(codec, Codec):
+            raise InvalidError(f"the codec {codec!r} is not Codec.RAW, JSON or MARKET")
+        if heartbeat:
+            _check_range("heartbeat", heartbeat, 0.001, 86400)
+        ring_size = ring_size or max(_DEFAULT_RING_BYTES, 4 * max_message)
+        max_message = max_message or min(_DEFAULT_MESSAGE_BYTES, ring_size // 4)
+        _check_range("ring_size", ring_size, 8 << 10, 256 << 20)
+        _check_range("max_message", max_message, 64, min(32 << 20, ring_size // 2))
+        lane = Lane(
+            feed=check_name("feed", feed),
+            source=random_id(),
+            codec=codec,
+            lossless=lossless,
+            heartbeat_ns=nanoseconds("a heartbeat", heartbeat),
+            group=standby and check_name("failover group", standby),
+            priority=priority,
+            born=time.time_ns(),
+            ring_size=ring_size,
+            max_message=max_message,
+        )
+        lane.fields(False, 0, False)  # so that a number that does not fit is raised on this thread
+        publisher = Publisher(self._link, lane, on_need_image, on_loss)
+        self._publishers -= {old for old in self._publishers.copy() if old._finished}
+        self._publishers.add(publisher)
+        return publisher
+
+    def notify(self, feed: str) -> Notifier:
+        """Tells of each subscription to a feed."""
+        return Notifier(Notices(self._link, feed))
+
+    def send(self, client: str, feed: str, topic: str, kind: Kind, data: Body) -> None:
+        """Sends a message to one client. It has no source, so it never goes stale: for prices, use `Publisher.send`."""
+        self._link.ask(Type.SEND, send_body(client, feed, topic, kind, time.time_ns(), 0, data), once=True)
+
+    def queue(self, name: str) -> Queue:
+        """Returns a durable queue, whether it exists or not."""
+        return Queue(self._link, name)
+
+    def call(self, module: str, method: str, *params: object, timeout: float = 30) -> Any:
+        """Calls a server's function, and returns its result. Both ways, values travel as in `tickbus.jsonfeed`.
+
+        A call that no server has taken within `timeout` seconds is never run. An empty method lists the methods.
+        """
+        return _calls.call(self._link, module, method, params, timeout)
+
+    def server(self, module: str, functions: Mapping[str, Callable[..., object]]) -> Consumer:
+        """Declares a module, so that it can be called. Run the result to answer calls to its functions."""
+        return _calls.server(self._link, module, functions)
+
+    def close(self) -> None:
+        """Closes its publishers as `Publisher.close` does, ends all else that is open, and disconnects."""
+        self._close(math.inf)
+
+    def _at_exit(self) -> None:
+        self._close_quietly(hurried=hasattr(sys, "last_value"))  # which an uncaught exception sets
+
+    def _close(self, deadline: float) -> None:
+        atexit.unregister(self._at_exit)
+        publishers, failures = self._publishers.copy(), []
+        try:
+            for publisher in publishers:
+                publisher._end()
+            for publisher in publishers:
+                try:
+                    publisher._close(deadline)
+                except DisconnectedError as error:
+                    failures.append(str(error))
+        finally:
+            self._link.close()
+        if failures:
+            raise DisconnectedError("; ".join(failures))

@@ -1,0 +1,76 @@
+"""Who subscribes to a feed."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from ._errors import LimitError
+from ._link import Link
+from ._names import check_name, exact_topic
+from ._outlet import Inlet, Outlet
+from ._wire import Fields, Type, pack, text
+
+_MAX_UNREAD = 1 << 20
+_GRACE_SECONDS = 2.0  # lets subscribers find a new distributor before they count as gone
+
+_Key = tuple[str, int, str]  # a client, its subscription and a pattern
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notification:
+    """One subscription's start or end."""
+
+    client: str  # the subscriber's id, for a send
+    feed: str
+    topic: str  # a topic's name, or if `pattern` is set a pattern with a wildcard
+    pattern: bool
+    add: bool
+    count: int  # how many subscriptions to this topic there now are
+
+
+class Notifier(Outlet[Notification]):
+    """An add for each subscription that exists, and then each change. `Bus.notify` makes one."""
+
+
+class Notices(Inlet[Notification]):
+    def __init__(self, link: Link, feed: str) -> None:
+        id_ = link.new_id()
+        super().__init__(link, id_, feed, Type.NOTIFY, pack("Q", id_) + text(check_name("feed", feed)), Type.UNNOTIFY)
+        self._known: dict[_Key, int] = {}  # the count of the connection that last confirmed it
+        self._counts: Counter[str] = Counter()
+
+    def connected(self, resumed: bool) -> None:
+        self.register()
+        if self._known:
+            self.link.later(_GRACE_SECONDS, self._drop_unconfirmed)
+
+    def _drop_unconfirmed(self) -> None:
+        for key, confirmed_on in list(self._known.items()):
+            if confirmed_on != self.link.reconnections:
+                self._change(key, False)
+
+    def push(self, type_: int, fields: Fields) -> None:
+        if type_ == Type.NOTICE:
+            self._change((fields.text(), fields.number("Q"), fields.text()), bool(fields.number("?")))
+
+    def _change(self, key: _Key, add: bool) -> None:
+        client, _, pattern = key
+        known = key in self._known
+        if self.id not in self.link.residents or not (add or known):
+            return
+        if len(self.items) >= _MAX_UNREAD:
+            self.link.dismiss(self.id, self.farewell)
+            self.ended = LimitError(f"feed {self.feed!r}: {_MAX_UNREAD} notifications are unread, which is the limit")
+            self.items.clear()
+            return
+        self._counts[pattern] += add - known
+        if add:
+            self._known[key] = self.link.reconnections
+        else:
+            del self._known[key]
+        if not (count := self._counts[pattern]):
+            del self._counts[pattern]
+        topic = exact_topic(pattern)
+        self.items.append(
+            Notification(client=client, feed=self.feed, topic=topic or pattern, pattern=not topic, add=add, count=count)
+        )
+        self.bell.ring()

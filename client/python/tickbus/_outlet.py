@@ -1,0 +1,101 @@
+"""What an application reads from."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Generic, TypeVar
+
+from ._closing import Closing
+from ._errors import ClosedError, DeniedError, DisconnectedError, Error
+from ._link import CLOSED, RETRY_SECONDS, Bell, Link, Outcome, Reply, Request, Resident
+from ._log import log
+from ._wire import Type
+
+T = TypeVar("T")
+
+
+class Inlet(Resident, Generic[T]):
+    """The link's side of an outlet. It registers on each connection, and adds to `items`."""
+
+    def __init__(self, link: Link, id_: int, feed: str, request: Type, body: bytes, farewell: Type) -> None:
+        self.link, self.id, self.feed, self.farewell = link, id_, feed, farewell
+        self.items: deque[T | Error] = deque()
+        self.bell = Bell()
+        self.opened = Reply()
+        self.ended: Error | None = None  # why nothing more will come
+        self._request, self._body = request, body
+
+    def emptied(self) -> None:
+        """Says, on the application's thread, that it has taken every item."""
+
+    def register(self, told: bool = False) -> None:
+        def done(outcome: Outcome) -> None:
+            if isinstance(outcome, DisconnectedError):
+                return
+            if self.opened.outcome is None:
+                self.opened.set(outcome)
+            elif isinstance(outcome, Error):
+                self.link.later(RETRY_SECONDS, lambda: self.register(told=True))
+                if not told:
+                    self._report(outcome)
+
+        if self.id in self.link.residents:
+            self.link.start(Request(self._request, self._body, done))
+
+    def _report(self, refusal: Error) -> None:
+        log.error("feed %r: could not register again (%s). Still trying", self.feed, refusal)
+        if isinstance(refusal, DeniedError):
+            self.fail(refusal)
+
+    def fail(self, error: Error) -> None:
+        self.items.append(error)
+        self.bell.ring()
+
+
+class Outlet(Closing, Iterator[T]):
+    """An iterator that waits for each item, and ends when it or its bus is closed."""
+
+    def __init__(self, inlet: Inlet[T]) -> None:
+        self._inlet, self._link = inlet, inlet.link
+        try:
+            self._link.do(lambda: self._link.admit(inlet.id, inlet))
+            self._link.result(inlet.opened, self._link.timeout)
+        except BaseException:
+            self.close()
+            raise
+
+    def get(self, timeout: float | None = None) -> T | None:
+        """Returns the next item, or None if none comes within `timeout` seconds."""
+        inlet = self._inlet
+        while True:
+            if inlet.ended:
+                raise type(inlet.ended)(*inlet.ended.args)
+            self._link.check()
+            try:
+                item = inlet.items.popleft()
+            except IndexError:
+                inlet.emptied()
+                if self._link.wait(inlet.bell, lambda: inlet.items or inlet.ended, timeout):
+                    continue
+                return None
+            if not inlet.items:
+                inlet.emptied()
+            if isinstance(item, Error):
+                raise item
+            return item
+
+    def __next__(self) -> T:
+        try:
+            item = self.get()
+        except ClosedError:
+            if self._inlet.ended or self._link.closed == CLOSED:
+                raise StopIteration from None
+            raise
+        assert item is not None  # there was no time-out
+        return item
+
+    def close(self) -> None:
+        """Ends it, from any thread. What has not been read is dropped."""
+        inlet = self._inlet
+        inlet.ended = ClosedError(f"feed {inlet.feed!r}: the {type(self).__name__.lower()} is closed")
+        self._link.do(lambda: self._link.dismiss(inlet.id, inlet.farewell))
+        inlet.bell.ring()

@@ -1,0 +1,257 @@
+"""A publisher's methods."""
+
+import contextlib
+import json
+import math
+import threading
+from collections.abc import Callable
+from time import monotonic, time_ns
+
+from ._backlog import Backlog, Change, Data, Mark, Record
+from ._closing import Draining
+from ._errors import ClosedError, DisconnectedError, InvalidError, LimitError, TimedOutError
+from ._link import Bell, Link, Reply, Request
+from ._log import log
+from ._message import WITH_DATA, Body, Kind, Reason, Status, body_bytes
+from ._names import check_name
+from ._topic import Topic, check_body
+from ._uplink import Lane, Uplink
+from ._wire import Type, What, send_body, text
+
+_MAX_TOPICS = 4_000_000
+_MAX_GAP = 1 << 48
+_MAX_SEQ = 1 << 62
+_DRAIN_SECONDS = 5.0  # how long closing waits for a connection that makes no progress
+
+
+class Publisher(Draining):
+    """One source on a feed, for any thread. `Bus.publisher` makes one.
+
+    A `time` is when the thing happened, in nanoseconds since 1970. The default is now.
+    """
+
+    def __init__(
+        self,
+        link: Link,
+        lane: Lane,
+        on_need_image: Callable[[str], object] | None,
+        on_loss: Callable[[int, int], object] | None,
+    ) -> None:
+        self._link, self._lane, self._on_need_image, self._on_loss = link, lane, on_need_image, on_loss
+        self._backlog = Backlog(lane.ring_size, lane.lossless)
+        self._uplink = Uplink(link, lane, self._backlog, self._report_loss)
+        self._finished = False
+        try:
+            link.do(self._uplink.open)
+            link.result(self._uplink.opened, link.timeout)
+        except BaseException:
+            link.do(self._uplink.finish)
+            raise
+
+    @property
+    def source(self) -> int:
+        """The id that its messages carry."""
+        return self._lane.source
+
+    def image(self, topic: str, data: Body, *, time: int | None = None) -> None:
+        """Publishes a topic's whole state, and makes it live."""
+        self._publish(topic, Kind.IMAGE, data, time)
+
+    def delta(self, topic: str, data: Body, *, time: int | None = None) -> None:
+        """Publishes a change to a topic's state."""
+        self._publish(topic, Kind.DELTA, data, time)
+
+    def event(self, topic: str, data: Body, *, time: int | None = None) -> None:
+        """Publishes something that happened and leaves no state."""
+        self._publish(topic, Kind.EVENT, data, time)
+
+    def _publish(self, name: str, kind: Kind, body: Body, time: int | None) -> None:
+        data = body_bytes(body, self._lane.max_message, "; raise it with max_message")
+        check_body(self._lane.codec, kind, data)
+        if time is None:
+            time = time_ns()
+        elif not isinstance(time, int) or not -(2**63) <= time < 2**63:
+            raise InvalidError(f"the time {time!r} must be an int of nanoseconds since 1970, as from time.time_ns()")
+        backlog = self._await_room()
+        with backlog.lock:
+            topic, needs_image = self._topic(name), False
+            backlog.seq += 1
+            if kind is Kind.IMAGE:
+                topic.image((backlog.seq, time, data))
+            elif kind is Kind.DELTA:
+                needs_image = topic.delta((backlog.seq, time, data))
+            dropped = backlog.add(Data(name, kind, backlog.seq, time, data))
+        self._added(dropped)
+        if needs_image and self._on_need_image:
+            self._on_need_image(name)
+        if needs_image and not topic.parts:
+            log.warning("feed %r, topic %r: its deltas have outgrown its image; publish another", self._lane.feed, name)
+
+    def set_status(self, topic: str, status: Status, reason: Reason | None = None) -> None:
+        """Says how a topic stands. STALE needs a reason. NO_IMAGE, DELETED and PENDING drop its state."""
+        has_reason = isinstance(reason, Reason) and reason is not Reason.SUPERSEDED
+        if not isinstance(status, Status) or not (has_reason if status is Status.STALE else reason is None):
+            raise InvalidError(f"a publisher cannot set the status {status!r} with the reason {reason!r}")
+
+        def change() -> Record:
+            self._topic(topic).set_status(status, reason)
+            return Change(topic, status, reason)
+
+        self._add(change)
+
+    def gap(self, lost: int) -> None:
+        """Says that `lost` messages went missing before they reached this publisher.
+
+        Later joiners do not hear of it. So first make the topics stale, and follow it with images and `synced`.
+        """
+        if not isinstance(lost, int) or not 0 < lost <= min(_MAX_GAP, _MAX_SEQ - self._backlog.seq):
+            raise InvalidError(f"a gap of {lost!r} messages is not between 1 and 2**48, or 2**62 in all")
+
+        def change() -> Record:
+            self._backlog.seq += lost
+            self._backlog.in_gap = True
+            return Mark(What.GAP, self._backlog.seq, lost)
+
+        self._add(change)
+
+    def synced(self) -> None:
+        """Says that the state after a `gap` is whole again."""
+
+        def change() -> Record:
+            self._backlog.in_gap = False
+            return Mark(What.SYNCED, self._backlog.seq)
+
+        self._add(change)
+
+    def ready(self) -> None:
+        """Says that a standby has its topics' state, and may be followed."""
+
+        def change() -> Record:
+            self._backlog.ready = True
+            return Mark(What.READY, self._backlog.seq)
+
+        self._add(change)
+
+    def beat(self) -> None:
+        """Keeps the promise of a heartbeat while there is nothing to publish."""
+        self._check()
+        self._uplink.owes_beat = True
+        self._added(None)
+
+    def send(self, client: str, topic: str, kind: Kind, data: Body) -> None:
+        """Sends a message to one client, in its place among those that are published."""
+        data = body_bytes(data, self._lane.max_message, "; raise it with max_message")
+        if kind in WITH_DATA:
+            check_body(self._lane.codec, kind, data)
+        reply = Reply()
+        request = Request(
+            Type.SEND, send_body(client, self._lane.feed, topic, kind, time_ns(), self.source, data), reply.set
+        )
+
+        def change() -> Record:
+            if not self._backlog.flowing:
+                raise DisconnectedError(f"feed {self._lane.feed!r}: the publisher is cut off, so nothing was sent")
+            return request
+
+        self._add(change)
+        self._link.result(reply, self._link.timeout)
+
+    def wait_subscribers(self, count: int = 1, timeout: float | None = None) -> None:
+        """Returns once that many subscribers, observers aside, are reading this publisher."""
+        deadline, pause = monotonic() + (math.inf if timeout is None else timeout), Bell()
+        while True:
+            self._check()
+            status = json.loads(self._link.ask(Type.GET_STATUS, text(self._lane.feed)).blob())
+            publishers = (publisher for feed in status["feeds"] or () for publisher in feed["publishers"] or ())
+            if any(int(p["source"], 16) == self.source and p["subscribers"] >= count for p in publishers):
+                return
+            if monotonic() >= deadline:
+                raise TimedOutError(f"feed {self._lane.feed!r}: {count} subscribers did not come in {timeout} seconds")
+            pause.wait(0.01)
+
+    def close(self) -> None:
+        """Ends the source, and waits for its messages to reach the bus. It raises if some may not have."""
+        self._close(math.inf)
+
+    def _end(self) -> None:
+        if not self._link.closed:  # in a forked child, the lock may be held for ever
+            with self._backlog.lock:
+                self._backlog.ended = True
+            self._link.wake()
+
+    def _close(self, deadline: float) -> None:
+        if self._finished or self._link.closed:
+            return
+        uplink, backlog = self._uplink, self._backlog
+        try:
+            self._end()
+            with contextlib.suppress(ClosedError):
+                self._drain(deadline)
+        finally:
+            self._finished = True
+            self._link.do(uplink.finish)
+        if not uplink.whole and uplink.arrived < backlog.seq:
+            cause = uplink.failure or "the connection is cut, or too slow"
+            raise DisconnectedError(
+                f"feed {self._lane.feed!r}: what followed seq {uplink.arrived} may not have reached the bus: {cause}"
+            )
+
+    def _drain(self, deadline: float) -> None:
+        uplink, backlog = self._uplink, self._backlog
+        seen, seen_at = uplink.progress, monotonic()
+        while not uplink.whole and (backlog.flowing or uplink.arrived < backlog.seq):
+            self._link.check()
+            if uplink.progress != seen or (self._lane.lossless and backlog.flowing and not uplink.failure):
+                seen, seen_at = uplink.progress, monotonic()
+            if (left := min(deadline, seen_at + _DRAIN_SECONDS) - monotonic()) <= 0:
+                return
+            uplink.bell.wait(left)
+
+    def _check(self) -> None:
+        self._link.check()
+        if self._backlog.ended:
+            raise ClosedError(f"feed {self._lane.feed!r}: the publisher is closed")
+
+    def _await_room(self) -> Backlog:
+        backlog = self._backlog
+        self._check()
+        if self._lane.lossless and backlog.full():
+            self._link.wait(self._uplink.bell, lambda: backlog.ended or not backlog.full(), None)
+        return backlog
+
+    def _topic(self, name: str) -> Topic:
+        self._check()  # again, now that the lock is held
+        topics = self._backlog.topics
+        if (topic := topics.get(name)) is None:
+            if len(topics) >= _MAX_TOPICS:
+                raise LimitError(
+                    f"feed {self._lane.feed!r}: the publisher has reached the limit of {_MAX_TOPICS} topics"
+                )
+            topic = topics[name] = Topic(check_name("topic", name), self._lane.codec, self._lane.max_message)
+        return topic
+
+    def _add(self, change: Callable[[], Record]) -> None:
+        backlog = self._await_room()
+        with backlog.lock:
+            self._check()
+            dropped = backlog.add(change())
+        self._added(dropped)
+
+    def _added(self, dropped: tuple[int, int] | None) -> None:
+        self._uplink.alive_at = monotonic()
+        self._link.wake()
+        if dropped:
+            self._report_loss(*dropped)
+
+    def _report_loss(self, first: int, last: int) -> None:
+        if first > last:
+            return
+        if self._on_loss:  # it may well publish, or wait
+            threading.Thread(target=self._on_loss, args=(first, last), name="tickbus loss", daemon=True).start()
+        else:
+            log.warning(
+                "feed %r: seqs %d to %d may not have reached the bus; subscribers get a gap and images",
+                self._lane.feed,
+                first,
+                last,
+            )

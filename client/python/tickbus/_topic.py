@@ -1,0 +1,119 @@
+"""What a publisher keeps of a topic, to give it again after a cut."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+from . import jsonfeed, market
+from ._errors import InvalidError
+from ._message import WITHOUT_STATE, Codec, Kind, Reason, Status
+from ._records import Encoder
+
+Part = tuple[int, int, bytes]  # a seq, a time and a body
+
+# A topic's deltas have outgrown it once they are larger than its image, and than one of these.
+_DELTA_OVERHEAD = 32
+_FOLD_BYTES = 1 << 10
+_ASK_BYTES = 16 << 10
+_DROP_BYTES = 1 << 20
+
+
+def _fold_market(bodies: Sequence[bytes]) -> bytes:
+    book = market.Book.decode(bodies[0])
+    for body in bodies[1:]:
+        book.apply(market.Delta.decode(body))
+    return bytes(book)
+
+
+def _fold_json(bodies: Sequence[bytes]) -> bytes:
+    values = [jsonfeed.loads(body) for body in bodies if body]
+    if values and not bodies[0]:
+        values.insert(0, None)
+    return jsonfeed.dumps(reduce(jsonfeed.merge, values)) if values else b""
+
+
+_FOLDS: dict[Codec, Callable[[Sequence[bytes]], bytes]] = {Codec.MARKET: _fold_market, Codec.JSON: _fold_json}
+_MARKET_READERS: dict[Kind, Callable[[bytes], object]] = {
+    Kind.IMAGE: market.Book.decode,
+    Kind.DELTA: market.Delta.decode,
+    Kind.EVENT: market.Trade.decode,
+}
+
+
+def check_body(codec: Codec, kind: Kind, data: bytes) -> None:
+    if codec is Codec.MARKET:
+        _MARKET_READERS[kind](data)
+    elif codec is Codec.JSON and data:
+        jsonfeed.loads(data)
+
+
+@dataclass(slots=True)
+class Topic:
+    name: str
+    codec: Codec
+    max_bytes: int  # of an image
+    parts: list[Part] = field(default_factory=list)  # the image and the deltas since, or nothing
+    delta_bytes: int = 0
+    status: Status = Status.LIVE
+    reason: Reason | None = None
+    # NO_IMAGE or DELETED, if a subscriber may hold an image that is no longer good. A later status would hide that.
+    void: Status | None = None
+    asked: bool = False  # for an image
+
+    def image(self, part: Part) -> None:
+        self.parts, self.delta_bytes, self.asked = [part], 0, False
+        self.status, self.reason, self.void = Status.LIVE, None, None
+
+    def delta(self, part: Part) -> bool:
+        """Reports whether to ask the application for an image."""
+        if not self.parts:
+            self.void = Status.NO_IMAGE
+            if self.status in WITHOUT_STATE:
+                self.status = Status.LIVE
+            return False
+        self.parts.append(part)
+        self.delta_bytes += len(part[2]) + _DELTA_OVERHEAD
+        if self.delta_bytes <= max(len(self.parts[0][2]), _FOLD_BYTES):
+            return False
+        if self.codec in _FOLDS:
+            self._fold()
+        elif self.delta_bytes > _DROP_BYTES:
+            self._drop()
+        elif self.delta_bytes > _ASK_BYTES and not self.asked:
+            self.asked = True
+            return True
+        return not self.parts
+
+    def set_status(self, status: Status, reason: Reason | None) -> None:
+        if status in WITHOUT_STATE:
+            self.parts, self.void = [], status if status is Status.NO_IMAGE else Status.DELETED
+        self.status, self.reason = Status.LIVE if status is Status.NO_IMAGE else status, reason
+
+    def _drop(self) -> None:
+        self.parts, self.void = [], Status.NO_IMAGE
+
+    def _fold(self) -> None:
+        seq, time, _ = self.parts[-1]
+        try:
+            image = _FOLDS[self.codec]([data for _, _, data in self.parts])
+        except InvalidError:
+            self._drop()
+            return
+        if len(image) > self.max_bytes:
+            self._drop()
+        else:
+            self.parts, self.delta_bytes = [(seq, time, image)], 0
+
+    def copy(self) -> "Topic":
+        return replace(self, parts=self.parts.copy())
+
+    def write(self, encoder: Encoder) -> None:
+        """Writes a copy's snapshot."""
+        if len(self.parts) > 1 and self.codec in _FOLDS:
+            self._fold()
+        for i, part in enumerate(self.parts):
+            encoder.snapshot(self.name, Kind.DELTA if i else Kind.IMAGE, self.status, self.reason, *part)
+        if self.void and self.status not in WITHOUT_STATE:
+            encoder.status(self.name, self.void)
+        if self.status is not Status.LIVE or not (self.parts or self.void is Status.NO_IMAGE):
+            encoder.status(self.name, self.status, self.reason)

@@ -1,0 +1,184 @@
+"""Relays a publisher's backlog to the distributor, which writes a lane from it on each connection."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ._backlog import Backlog, Change, Data, Mark, Record
+from ._errors import DisconnectedError, Error
+from ._link import RETRY_SECONDS, Bell, Link, Outcome, Reply, Request, Resident
+from ._log import log
+from ._message import Codec, Reason
+from ._records import Encoder
+from ._topic import Topic
+from ._wire import CHUNK_OVERHEAD, MAX_CHUNK_BYTES, Fields, Type, What, blob, frame, pack, text
+
+_WINDOW_BYTES = 1 << 20
+_BEATS_MISSED = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lane:
+    feed: str
+    source: int
+    codec: Codec
+    lossless: bool
+    heartbeat_ns: int
+    group: str
+    priority: int
+    born: int
+    ring_size: int
+    max_message: int
+
+    def fields(self, late: bool, seq: int, silent: bool) -> bytes:
+        return (
+            pack(
+                "QQB?Q??q",
+                self.source,
+                self.source,
+                self.codec.value,
+                late,
+                seq,
+                silent,
+                self.lossless,
+                self.heartbeat_ns,
+            )
+            + text(self.group)
+            + pack("iq5Q", self.priority, self.born, self.ring_size, self.max_message, 0, 0, 0)
+        )
+
+
+class Uplink(Resident):
+    """Its methods are for the link's thread. The publisher reads its public fields, and sets the two about life."""
+
+    def __init__(self, link: Link, lane: Lane, backlog: Backlog, report_loss: Callable[[int, int], None]) -> None:
+        self.opened = Reply()
+        self.bell = Bell()  # rung on any progress
+        self.progress = 0  # grows with it
+        self.arrived = 0  # seq
+        self.whole = False  # the lane's end has arrived
+        self.failure: Error | None = None  # the latest
+        self.alive_at = time.monotonic()
+        self.owes_beat = False
+        self._link, self._lane, self._backlog, self._report_loss = link, lane, backlog, report_loss
+        self._id = link.new_id()  # of its stream, which is new after a failure
+        self._doubted = 0  # the last seq that has been reported as perhaps lost
+        # These are about the present lane.
+        self._encoder: Encoder | None = None  # until the distributor has accepted it, and after its end
+        self._sent = self._acked = 0  # positions
+        self._ending = False
+        self._sends: list[Request] = []  # those that may be unanswered
+
+    def open(self) -> None:
+        self._link.admit(self._id, self)
+
+    def finish(self) -> None:
+        self._link.dismiss(self._id, Type.DETACH)
+        self.disconnected()
+
+    def connected(self, resumed: bool) -> None:
+        lane, backlog = self._lane, self._backlog
+        late = self.opened.outcome is not None
+        with backlog.lock:
+            backlog.start(late)
+            seq = backlog.seq
+        silent = late and 0 < _BEATS_MISSED * lane.heartbeat_ns / 1e9 < time.monotonic() - self.alive_at
+        body = pack("Q", self._id) + text(lane.feed) + lane.fields(late, seq, silent) + pack("Q", self.arrived)
+        self._link.start(Request(Type.RELAY, body, lambda outcome: self._answered(outcome, seq)))
+
+    def _answered(self, outcome: Outcome, seq: int) -> None:
+        if self._id not in self._link.residents:
+            return
+        if isinstance(outcome, Error) and not isinstance(outcome, DisconnectedError):
+            self._fail(outcome)
+            return
+        # Unanswered, it may still have opened, and then the next lane counts from its start.
+        if (first := max(self.arrived, self._doubted) + 1) <= seq:
+            self._doubted = seq
+            self._report_loss(first, seq)
+        if isinstance(outcome, Fields):
+            self._encoder = Encoder(self._lane.source, self._lane.codec.value, seq)
+            self._sent, self._acked, self._ending, self.failure = 0, 0, False, None
+            self.opened.set(outcome)
+
+    def _fail(self, error: Error) -> None:
+        self.finish()
+        if self.opened.outcome is None:
+            self.opened.set(error)
+            return
+        if str(error) != str(self.failure):
+            log.error("feed %r: cannot publish to the bus (%s). Still trying", self._lane.feed, error)
+        self.failure = error
+        self._id = self._link.new_id()
+        self._link.residents[self._id] = self
+        self._link.later(RETRY_SECONDS, self._retry)
+
+    def _retry(self) -> None:
+        if self._id in self._link.residents:
+            self.connected(False)
+
+    def disconnected(self) -> None:
+        self._encoder = None
+        with self._backlog.lock:
+            self._backlog.stop()
+        for send in self._sends:
+            self._link.forget(send)
+            send.done(self.failure or DisconnectedError("the publisher's lane ended before the send's reply"))
+        self._sends.clear()
+        self.bell.ring()
+
+    def push(self, type_: int, fields: Fields) -> None:
+        if type_ == Type.ACK:
+            self._acked = fields.number("Q")
+        elif type_ == Type.ARRIVED:
+            seq, ended, code = fields.numbers("Q?B")
+            self.arrived = max(self.arrived, seq)
+            if ended and code:
+                self._fail(Error(fields.text()))
+            elif ended:
+                self.whole = True
+                self.finish()
+        self.progress = self.arrived + self._acked
+        self.bell.ring()
+
+    def work(self) -> None:
+        while (encoder := self._encoder) and self._sent - self._acked < _WINDOW_BYTES:
+            if not encoder.unsent and not self._ending:
+                self._fill(encoder)
+            if not encoder.unsent:
+                return
+            data = bytes(encoder.unsent[:MAX_CHUNK_BYTES])
+            del encoder.unsent[:MAX_CHUNK_BYTES]
+            self._link.post(Type.CHUNK, pack("Q??", self._id, bool(encoder.unsent), False) + blob(data))
+            self._sent += len(data) + CHUNK_OVERHEAD
+            if not encoder.unsent:
+                self._link.wake()  # to look for more, once the others have had a turn
+                return
+
+    def _fill(self, encoder: Encoder) -> None:
+        backlog = self._backlog
+        with backlog.lock:
+            records = backlog.take()
+            if backlog.ended and not records:
+                records, self._ending = [Mark(What.END, backlog.seq, Reason.ENDED.value)], True
+        if self.owes_beat:
+            self.owes_beat = False
+            records.insert(0, Mark(What.BEAT, 0))
+        for record in records:
+            self._write(encoder, record)
+        if self._lane.lossless:
+            self.bell.ring()
+
+    def _write(self, encoder: Encoder, record: Record) -> None:
+        if isinstance(record, Data):
+            encoder.message(*record)
+        elif isinstance(record, Change):
+            encoder.status(*record)
+        elif isinstance(record, Topic):
+            record.write(encoder)
+        elif isinstance(record, Mark):
+            encoder.control(frame(Type.MARK, pack("BQQQ", record.what, self._lane.source, record.seq, record.value)))
+        else:
+            self._sends = [*filter(self._link.expects, self._sends), record]
+            self._link.expect(record)
+            encoder.control(frame(record.type, record.body, record.id))
