@@ -132,7 +132,8 @@ func (r *Registry) eachStream(ctx context.Context, d declaration, do func(contex
 
 func (d declaration) create(ctx context.Context, conn *jet.Conn, partition int) error {
 	_, err := conn.JS.CreateStream(ctx, jetstream.StreamConfig{
-		Name: d.stream(partition), Subjects: []string{d.subject(partition) + "*"}, Replicas: conn.Replicas, MaxAge: kept, AllowDirect: true,
+		Name: d.stream(partition), Subjects: []string{d.subject(partition) + "*"}, Replicas: conn.Replicas,
+		MaxAge: kept, Duplicates: jet.Patience, AllowDirect: true,
 		RePublish: &jetstream.RePublish{Source: d.subject(partition) + "*", Destination: d.echo(partition) + "{{wildcard(1)}}"},
 		Metadata:  map[string]string{"tickbus.format": fmt.Sprint(format), "tickbus.name": d.Name},
 	})

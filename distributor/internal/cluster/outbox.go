@@ -2,13 +2,13 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // outbox stores a run's rounds one at a time. What comes meanwhile gathers into the
@@ -32,9 +32,7 @@ const (
 	maxWaiting = 2 << 20
 	// maxFlying is how many pieces are sent at once.
 	maxFlying = 16
-	// Each try that runs out has twice as long as the last, or a slow disk would
-	// be given nothing but repeats.
-	firstTry, longestTry = time.Second, 8 * time.Second
+	tryFor    = time.Second
 )
 
 func newOutbox(life context.Context, f *replica, run uint64) *outbox {
@@ -164,13 +162,10 @@ func (o *outbox) store(pieces []piece) (firsts []uint64) {
 		flying <- struct{}{}
 		storing.Go(func() {
 			defer func() { <-flying }()
-			for data, began, patience := pieces[i].encode(), time.Now(), firstTry; o.life.Err() == nil; {
-				err := o.try(o.runSubject(pieces[i].partition), data, patience, &seqs[i])
+			for data, began := pieces[i].encode(), time.Now(); o.life.Err() == nil; {
+				err := o.try(&pieces[i], data, &seqs[i])
 				if err == nil {
 					return
-				}
-				if errors.Is(err, context.DeadlineExceeded) {
-					patience = min(2*patience, longestTry)
 				}
 				if time.Since(began) > staleAfter {
 					complaint.Do(func() {
@@ -191,13 +186,14 @@ func (o *outbox) store(pieces []piece) (firsts []uint64) {
 	return firsts
 }
 
-func (o *outbox) try(subject string, data []byte, patience time.Duration, seq *uint64) error {
+// try gives the piece an id, or a disk slower than tryFor would store nothing but repeats.
+func (o *outbox) try(p *piece, data []byte, seq *uint64) error {
 	if !o.conn.NATS.IsConnected() { // or each try would be kept, to be sent later
 		return nats.ErrDisconnected
 	}
-	ctx, cancel := context.WithTimeout(o.life, patience)
+	ctx, cancel := context.WithTimeout(o.life, tryFor)
 	defer cancel()
-	ack, err := o.conn.JS.Publish(ctx, subject, data)
+	ack, err := o.conn.JS.Publish(ctx, o.runSubject(p.partition), data, jetstream.WithMsgID(fmt.Sprintf("%x.%d.%d", p.run, p.round, p.index)))
 	if err == nil {
 		*seq = ack.Sequence
 	}
