@@ -85,8 +85,7 @@ func (m *member) authorizeOnCluster(request wire.ClusterRequest) error {
 	case *wire.Unreplicate:
 		return m.check(access.Admin, req.Feed)
 	case *wire.SetNode, *wire.RemoveNode:
-		// Nobody grants these names on purpose.
-		if !m.policy.Allows(m.id, access.Admin, "\x00") || !m.policy.Allows(m.id, access.Admin, "\x00/\x00") {
+		if !access.Everywhere(func(feed string) bool { return m.policy.Allows(m.id, access.Admin, feed) }) {
 			return wire.Errorf(wire.Denied, "access denied: changing a node needs the admin right on every feed, which %v lacks", m.id)
 		}
 	}

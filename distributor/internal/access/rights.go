@@ -65,6 +65,9 @@ func (g *Grant) Give(r Right, patterns []string) (err error) {
 	return nil
 }
 
+// Everywhere reports whether a right holds on every name. It tries two that nobody grants on purpose.
+func Everywhere(allows func(name string) bool) bool { return allows("\x00") && allows("\x00/\x00") }
+
 var everything = func() (g Grant) {
 	all, _ := pattern.ParseSet([]string{"*"}) // always parses
 	for r := range g.Feeds {

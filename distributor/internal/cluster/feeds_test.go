@@ -31,6 +31,7 @@ func TestCluster(t *testing.T) {
 		"a publisher changes node":      moving,
 		"statuses are as at home":       statuses,
 		"a late value is not the last":  overtaken,
+		"a standby on another node":     standby,
 		"declarations":                  declarations,
 		"clients choose":                choosing,
 	} {
@@ -194,6 +195,24 @@ func overtaken(t *testing.T, servers *testnats.Cluster, _, b *node) {
 		}
 		return "both"
 	})
+}
+
+func standby(t *testing.T, _ *testnats.Cluster, a, b *node) {
+	replicate("standby", 2, a, b)
+	member := func(n *node, priority int, data string) *client.Publisher {
+		p := must(n.Publisher(t.Context(), "standby", client.Standby("g", priority)))
+		t.Cleanup(func() { _ = p.Close() })
+		must(0, must(p.Topic("T")).Image([]byte(data)))
+		must(0, p.Ready())
+		return p
+	}
+	s := subscribe(t, b.Bus, "standby", false)
+	member(b, 1, "backup")
+	await(t, "T backup live", s.String)
+	primary := member(a, 2, "primary")
+	await(t, "T primary live", s.String)
+	must(0, primary.Close())
+	await(t, "T backup live", s.String)
 }
 
 func declarations(t *testing.T, _ *testnats.Cluster, a, b *node) {

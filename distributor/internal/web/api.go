@@ -168,7 +168,9 @@ type Account struct {
 }
 
 // adminOfAll asks about names that nobody would grant on purpose, of one level and of two.
-func (c *call) adminOfAll() bool { return c.admin("\x00") == nil && c.admin("\x00/\x00") == nil }
+func (c *call) adminOfAll() bool {
+	return access.Everywhere(func(feed string) bool { return c.admin(feed) == nil })
+}
 
 func (c *call) credentials() (any, error) {
 	if !c.adminOfAll() {

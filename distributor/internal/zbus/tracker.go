@@ -53,10 +53,8 @@ func (s *Server) announce() {
 
 // publish takes a broker's report. The broker is up for as long as the session lasts.
 func (s *session) publish(r *request) (*response, error) {
-	for _, queue := range []string{"\x00", "\x00/\x00"} { // nobody grants these names on purpose
-		if s.port.Allow(access.Manage, queue) != nil {
-			return nil, wire.Errorf(wire.Denied, "access denied: reporting a node needs the admin right on every queue, which %v lacks", s.id)
-		}
+	if !access.Everywhere(func(queue string) bool { return s.port.Allow(access.Manage, queue) == nil }) {
+		return nil, wire.Errorf(wire.Denied, "access denied: reporting a node needs the admin right on every queue, which %v lacks", s.id)
 	}
 	broker, queues, err := parseReport(r.body)
 	if err != nil {
