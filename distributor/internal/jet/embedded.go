@@ -1,12 +1,14 @@
 package jet
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -20,7 +22,7 @@ import (
 const maxPayload = 4 << 20
 
 // embed starts the server, whose files are in DataDir/jetstream, and connects to it.
-func (j *Jet) embed(options []nats.Option) (*nats.Conn, error) {
+func (j *Jet) embed(options []nats.Option, fail context.CancelCauseFunc) (*nats.Conn, error) {
 	dir := j.config.DataDir
 	if dir == "" {
 		return nil, wire.Errorf(wire.Unsupported, "the distributor has nowhere to keep queues; start it with --data DIR or --nats URL")
@@ -38,7 +40,7 @@ func (j *Jet) embed(options []nats.Option) (*nats.Conn, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	log := &serverLog{log: j.config.Log}
+	log := &serverLog{log: j.config.Log, fail: fail}
 	s.SetLogger(log, false, false)
 	stop := func() {
 		s.Shutdown()
@@ -82,6 +84,7 @@ func lockStore(dir string) (*os.File, error) {
 type serverLog struct {
 	log   *slog.Logger
 	fatal atomic.Pointer[string]
+	fail  context.CancelCauseFunc // ends Conn.sound
 }
 
 func (l *serverLog) Noticef(string, ...any) {}
@@ -94,6 +97,11 @@ func (l *serverLog) Warnf(format string, args ...any) {
 
 func (l *serverLog) Errorf(format string, args ...any) {
 	l.log.Error("JetStream reports an error", "text", fmt.Sprintf(format, args...))
+	// The server tells nobody else. It leaves that write and all later ones unanswered,
+	// yet acknowledges as repeats the ids of a batch that it never synced.
+	if strings.HasSuffix(format, "critical write error: %v") {
+		l.fail(wire.Errorf(wire.Unavailable, "the store of queues has stopped after a failed write (%v); mend that, and restart the distributor", args[len(args)-1]))
+	}
 }
 
 func (l *serverLog) Fatalf(format string, args ...any) {

@@ -49,6 +49,9 @@ type Conn struct {
 	Replicas int
 	// Outside is whether other distributors may be using the same streams.
 	Outside bool
+
+	// sound ends, with the cause, when the embedded server fails to write.
+	sound context.Context
 }
 
 // New returns a Jet that has done nothing yet.
@@ -82,7 +85,7 @@ func (j *Jet) Conn(ctx context.Context) (*Conn, error) {
 }
 
 func (j *Jet) connect() (conn *Conn, err error) {
-	conn = &Conn{Replicas: 1, Outside: j.Outside()}
+	conn = &Conn{Replicas: 1, Outside: j.Outside(), sound: context.Background()}
 	log := j.config.Log
 	options := []nats.Option{
 		nats.Name("tickbus " + j.config.Name),
@@ -92,7 +95,9 @@ func (j *Jet) connect() (conn *Conn, err error) {
 	if conn.Outside {
 		conn.NATS, err = j.dial(options)
 	} else {
-		conn.NATS, err = j.embed(options)
+		var fail context.CancelCauseFunc
+		conn.sound, fail = context.WithCancelCause(conn.sound)
+		conn.NATS, err = j.embed(options, fail)
 	}
 	if err != nil {
 		return nil, err
@@ -162,16 +167,15 @@ func Passing(err error) bool {
 const Patience = 20 * time.Second
 
 // Retry calls try, which must be safe to repeat, until its error is not Passing.
-// After Patience it gives up with wire.Unavailable.
+// After Patience, or once the disk has failed, it gives up with wire.Unavailable.
 func (c *Conn) Retry(ctx context.Context, try func(context.Context) error) error {
 	each := Patience // nothing is lost inside the process
 	if c.Outside {
 		each = 2 * time.Second
 	}
 	for end := time.Now().Add(Patience); ; {
-		attempt, cancel := context.WithTimeout(ctx, each)
-		err := try(attempt)
-		if cancel(); !Passing(err) {
+		err := c.attempt(ctx, each, try)
+		if !Passing(err) {
 			return err
 		}
 		if time.Now().After(end) {
@@ -183,4 +187,15 @@ func (c *Conn) Retry(ctx context.Context, try func(context.Context) error) error
 		case <-time.After(100 * time.Millisecond):
 		}
 	}
+}
+
+func (c *Conn) attempt(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+	if err := context.Cause(c.sound); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	defer context.AfterFunc(c.sound, cancel)()
+	err := try(ctx)
+	return cmp.Or(context.Cause(c.sound), err)
 }
