@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/seam"
 	"github.com/tickbus/tickbus/internal/wire"
@@ -13,7 +14,16 @@ type requester struct{ bus *Bus }
 func init() { seam.RequesterOf = func(bus any) seam.Requester { return requester{bus.(*Bus)} } }
 
 func (r requester) Request(ctx context.Context, body wire.Body, once bool) (wire.Body, error) {
-	reply, err := call[wire.Body](ctx, r.bus, request{frame: frameOf(body), once: once})
+	frame := func() (wire.Frame, error) {
+		// The time spent waiting for a connection must not put a call's deadline off.
+		if c, isCall := body.(*wire.Call); isCall {
+			if deadline, ok := ctx.Deadline(); ok {
+				c.Timeout = max(min(c.Timeout, time.Until(deadline)), 1)
+			}
+		}
+		return wire.Frame{Body: body}, nil
+	}
+	reply, err := call[wire.Body](ctx, r.bus, request{frame: frame, once: once})
 	if refusal, ok := reply.(*wire.Error); ok {
 		return nil, refusal
 	}

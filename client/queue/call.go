@@ -49,8 +49,9 @@ const defaultDeadline, maxDeadline = 30 * time.Second, 24 * time.Hour
 // pointer, or nil. An empty method lists the module's methods.
 //
 // It waits until the deadline of ctx, or for 30 s if there is none, also for a
-// server to start. A call that no server has taken by then is never run. If the
-// connection breaks meanwhile, the error is client.ErrInterrupted.
+// server to start. A call that no server has taken by then is never run; until
+// then it may be, even if ctx is cancelled. If the connection breaks meanwhile, the
+// error is client.ErrInterrupted.
 func Call(ctx context.Context, bus *client.Bus, module, method string, result any, params ...any) error {
 	return Named(bus, module).Call(ctx, module, method, result, params...)
 }

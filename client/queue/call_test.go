@@ -135,3 +135,30 @@ func TestRegisterRefusesWhatCannotBeCalled(t *testing.T) {
 		w.fails(s.Register(w.ctx, "m", method, fn), client.ErrInvalid)
 	}
 }
+
+func TestWaitingForADistributorDoesNotPutACallsDeadlineOff(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	s := w.register(w.bus, queue.ServerSettings{}, map[string]any{"m.deadline": func(ctx context.Context) time.Time {
+		deadline, _ := ctx.Deadline()
+		return deadline
+	}})
+	w.run(s)
+	w.ok(w.server.Close())
+	for err := error(nil); !errors.Is(err, client.ErrNoDistributor); {
+		ctx, cancel := context.WithTimeout(w.ctx, time.Millisecond)
+		_, err = queue.List(ctx, w.bus)
+		cancel()
+	}
+	var served time.Time
+	ctx, cancel := context.WithTimeout(w.ctx, patience/2)
+	defer cancel()
+	called := aside(func() error { return queue.Call(ctx, w.bus, "m", "deadline", &served) })
+	const outage = time.Second
+	time.Sleep(outage)
+	w.start()
+	w.ok(called())
+	if deadline, _ := ctx.Deadline(); served.Sub(deadline) >= outage {
+		t.Errorf("the server would have run it until %v after its caller gave up", served.Sub(deadline))
+	}
+}

@@ -108,6 +108,9 @@ func entryOf(e *wire.QueueEntry) *Entry {
 		entry.Headers = make(map[string]string, len(e.Headers))
 	}
 	for _, h := range e.Headers {
+		if before, repeated := entry.Headers[h.Name]; repeated { // by a zbus client, so they are joined as in HTTP
+			h.Value = before + ", " + h.Value
+		}
 		entry.Headers[h.Name] = h.Value
 	}
 	return entry

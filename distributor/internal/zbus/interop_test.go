@@ -15,11 +15,11 @@ import (
 
 func TestMessagesCrossBetweenZbusAndNativeClients(t *testing.T) {
 	t.Parallel()
-	p := newWorld(t).dial().do("cmd=declare_mq mq=Q", "cmd=produce mq=Q id=1 tag=a.b venue=LSE token=secret|from zbus")
+	p := newWorld(t).dial().do("cmd=declare_mq mq=Q", "cmd=produce mq=Q id=1 tag=a.b venue=LSE venue=CME token=secret|from zbus")
 	q := queue.Named(p.bus, "Q")
 	entries, err := q.Group("").Take(p.ctx, 1, queue.Forever)
 	p.ok(err)
-	if e := entries[0]; e.ID != "1" || e.Tag != "a.b" || len(e.Headers) != 1 || e.Headers["venue"] != "LSE" || string(e.Body) != "from zbus" {
+	if e := entries[0]; e.ID != "1" || e.Tag != "a.b" || len(e.Headers) != 1 || e.Headers["venue"] != "LSE, CME" || string(e.Body) != "from zbus" {
 		t.Fatalf("got %+v", e.Message)
 	}
 	p.send("cmd=consume mq=Q")
