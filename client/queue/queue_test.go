@@ -324,3 +324,17 @@ func (w *world) grant(rights distributor.Rights) (token string) {
 	w.ok(w.server.Reload(w.config))
 	return token
 }
+
+// ErrFull promises that consuming makes room, so it must not come from an empty queue.
+func TestABatchThatCanNeverFitIsOverALimit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	q := w.queue("q", queue.Settings{MaxBytes: 10_000})
+	for count := 200; ; count-- {
+		_, err := q.ProduceBatch(w.ctx, messages(numbered(count)...))
+		if err == nil && count >= 10_000/300 {
+			return
+		}
+		w.fails(err, client.ErrLimit)
+	}
+}

@@ -45,7 +45,7 @@ func (v *visit) Push(body wire.Body, files []*os.File) {
 	}
 }
 
-func (v *visit) Congested() bool { return v.inner.Congested() }
+func (v *visit) Congested() bool { return v.inner.Congested() || v.conn.Queued() > wire.MaxQueued/2 }
 func (v *visit) Cut(cause error) {
 	v.conn.Post(wire.Frame{Body: wire.ErrorOf(cause)})
 	v.conn.Cut(cause)

@@ -32,6 +32,11 @@ type Client struct {
 	allow   Allow
 	push    func(*wire.Routed)
 
+	life      context.Context
+	end       context.CancelFunc
+	congested func() bool
+	large     chan struct{} // holds a token for each large reply that is being made
+
 	requests, bytes atomic.Int64
 
 	// Service.mu guards these.
@@ -48,9 +53,10 @@ type Client struct {
 func (s *Service) Open(info wire.ClientInfo, allow Allow, push func(*wire.Routed)) *Client {
 	c := &Client{
 		service: s, info: info, sender: s.node + "-" + randomID(), allow: allow, push: push,
+		congested: func() bool { return false }, large: make(chan struct{}, maxLarge),
 		polls: map[*poll]struct{}{}, calls: map[string]*calling{}, held: map[uint64]*holding{}, joined: map[groupName]*member{},
 	}
-	if allow == nil {
+	if c.life, c.end = context.WithCancel(s.life); allow == nil {
 		c.allow = func(_ access.Right, queue string, _ bool) error { return message.CheckName("queue", queue) }
 	}
 	s.mu.Lock()
@@ -61,9 +67,10 @@ func (s *Service) Open(info wire.ClientInfo, allow Allow, push func(*wire.Routed
 
 func randomID() string { return rand.Text()[:20] }
 
-// Close ends the client's takes and calls, and rolls back what it holds, without
+// Close ends the client's takes, lookups and calls, and rolls back what it holds, without
 // waiting. What it has produced is still stored.
 func (c *Client) Close() {
+	c.end()
 	c.abandon(func(uint64) bool { return true }, true)
 }
 
@@ -198,8 +205,9 @@ func (c *Client) start(request wire.QueueRequest, answer func(wire.Body, error))
 	case *wire.Call:
 		return c.call(r, answer)
 	case *wire.Respond:
-		answer(&wire.OK{}, c.service.route(r))
-		return nil
+		return c.service.route(r, func() { answer(&wire.OK{}, nil) })
+	case *wire.Lookup:
+		return c.service.spawn(func() { c.lookup(r, answer) })
 	}
 	return c.service.spawn(func() { answer(c.carryOut(c.service.life, request)) })
 }
@@ -214,7 +222,7 @@ func (s *Service) spawn(work func()) error {
 	return nil
 }
 
-func (c *Client) carryOut(ctx context.Context, request wire.QueueRequest) (reply wire.Body, err error) {
+func (c *Client) carryOut(ctx context.Context, request wire.QueueRequest) (wire.Body, error) {
 	s := c.service
 	switch r := request.(type) {
 	case *wire.DeclareQueue:
@@ -226,12 +234,6 @@ func (c *Client) carryOut(ctx context.Context, request wire.QueueRequest) (reply
 		return &wire.OK{}, s.pause(ctx, r)
 	case *wire.RemoveQueue:
 		return &wire.OK{}, s.remove(ctx, r)
-	case *wire.Lookup:
-		err = s.withQueue(ctx, r.Queue, func(ctx context.Context, q *queue) (err error) {
-			reply, err = q.lookup(ctx, r)
-			return err
-		})
-		return reply, err
 	case *wire.QueryQueues:
 		all, err := s.query(ctx, r.Queue, func(queue string) bool { return c.maySee(queue) == nil })
 		if err != nil {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/tickbus/tickbus/distributor/internal/access"
 	"github.com/tickbus/tickbus/distributor/internal/jet"
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/testnats"
@@ -129,5 +131,89 @@ func TestTwoDistributorsShareAClustersQueues(t *testing.T) {
 	all, err := here.service.query(t.Context(), "q", nil)
 	if err != nil || all[0].Replicas != 3 || all[0].Groups[0].Position != 2 {
 		t.Errorf("got %+v, %v", all, err)
+	}
+}
+
+func produceSome(t *testing.T, c *Client, count int) {
+	must[*wire.Produced](t, c, &wire.Produce{Queue: "q", Messages: make([]wire.QueueMessage, count)})
+}
+
+// Committing what came from the old group would commit the new one's messages.
+func TestATakeHoldsNothingOfAGroupThatIsRemovedMeanwhile(t *testing.T) {
+	t.Parallel()
+	s := embedded(t, t.TempDir())
+	c, taker := s.Open(wire.ClientInfo{}, nil, nil), s.Open(wire.ClientInfo{}, nil, nil)
+	declare(t, c)
+	produceSome(t, c, 2)
+	taker.PaceBy(func() bool { // between the first message and the rest
+		if _, err := try[*wire.OK](t, c, &wire.RemoveQueue{Queue: "q"}); err != nil {
+			t.Error(err)
+		}
+		return false
+	})
+	if taken, err := try[*wire.Taken](t, taker, &wire.Take{Queue: "q", Max: 2, Wait: -1}); !errors.Is(err, wire.ErrNotFound) {
+		t.Fatalf("got %+v and the error %v", taken, err)
+	}
+}
+
+func TestLargeRepliesWaitForTheirClient(t *testing.T) {
+	t.Parallel()
+	var congested, revoked atomic.Bool
+	c := embedded(t, t.TempDir()).Open(wire.ClientInfo{}, func(access.Right, string, bool) error {
+		if revoked.Load() {
+			return wire.ErrDenied
+		}
+		return nil
+	}, nil)
+	c.PaceBy(congested.Load)
+	declare(t, c)
+	produceSome(t, c, 3)
+	congested.Store(true)
+	answers := make(chan wire.Body, 100)
+	for range cap(answers) {
+		c.Do(&wire.Lookup{Queue: "q", Max: 3}, func(reply wire.Body) { answers <- reply })
+	}
+	if taken := must[*wire.Taken](t, c, &wire.Take{Queue: "q", Max: 3, Wait: -1}); len(taken.Entries) != 1 || len(answers) > 0 {
+		t.Fatalf("a congested client took %d messages, and had %d lookups answered", len(taken.Entries), len(answers))
+	}
+	congested.Store(false)
+	for range cap(answers) {
+		if found, err := wire.ReplyAs[*wire.Found](<-answers); err != nil || len(found.Entries) != 3 {
+			t.Fatalf("got %+v and the error %v", found, err)
+		}
+	}
+	endsWith := func(want error, meanwhile func()) {
+		revoked.Store(false)
+		congested.Store(true)
+		c.Do(&wire.Lookup{Queue: "q"}, func(reply wire.Body) { answers <- reply })
+		meanwhile()
+		if _, err := wire.ReplyAs[*wire.Found](<-answers); !errors.Is(err, want) {
+			t.Fatalf("a lookup that waited ended with %v, not %v", err, want)
+		}
+	}
+	endsWith(wire.ErrDenied, func() { revoked.Store(true); congested.Store(false) })
+	endsWith(wire.ErrUnavailable, c.Close)
+}
+
+func TestACallThatExpiresAfterARollbackIsForgotten(t *testing.T) {
+	t.Parallel()
+	s := embedded(t, t.TempDir())
+	c := s.Open(wire.ClientInfo{}, nil, nil)
+	declare(t, c)
+	for timeout, held := 20*time.Millisecond, false; !held; timeout *= 2 {
+		expired := make(chan wire.Body, 1)
+		c.Do(&wire.Call{Queue: "q", Timeout: timeout}, func(reply wire.Body) { expired <- reply })
+		for _, e := range must[*wire.Taken](t, c, &wire.Take{Queue: "q", Wait: timeout}).Entries {
+			must[*wire.OK](t, c, &wire.Settle{Verdict: wire.Rollback, Tickets: []uint64{e.Ticket}})
+			held = true
+		}
+		<-expired
+	}
+	produceSome(t, c, 1)
+	must[*wire.Taken](t, c, &wire.Take{Queue: "q", Wait: -1})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if due := s.due[groupName{"q", "q"}]; len(due) > 0 {
+		t.Fatalf("%d messages are still noted as due", len(due))
 	}
 }

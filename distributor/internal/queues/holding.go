@@ -157,6 +157,11 @@ func (s *Service) void(queue, group string) {
 	removed := func(name groupName) bool { return name.queue == queue && (group == "" || name.group == group) }
 	maps.DeleteFunc(s.due, func(name groupName, _ map[uint64]*holding) bool { return removed(name) })
 	for _, c := range s.clients {
+		for name, m := range c.joined {
+			if removed(name) {
+				m.voids++
+			}
+		}
 		for ticket, h := range c.held {
 			if removed(h.member.name) {
 				c.release(ticket)

@@ -56,6 +56,22 @@ func (q *queue) search(ctx context.Context, lateEnough func(stored int64) bool) 
 	return low, nil
 }
 
+func (c *Client) lookup(r *wire.Lookup, answer func(wire.Body, error)) {
+	var found *wire.Found
+	err := c.beginLarge(c.life)
+	if err == nil {
+		defer c.endLarge()
+		err = c.authorize(r) // again, for the client chooses how long it waits
+	}
+	if err == nil {
+		err = c.service.withQueue(c.life, r.Queue, func(ctx context.Context, q *queue) (err error) {
+			found, err = q.lookup(ctx, r)
+			return err
+		})
+	}
+	answer(found, err)
+}
+
 // lookupPage is how long one lookup reads before it returns what it has.
 const lookupPage = 250 * time.Millisecond
 

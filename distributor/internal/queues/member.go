@@ -14,6 +14,7 @@ type member struct {
 	name    groupName
 	waiting int // takes
 	held    int
+	voids   int // the times that the group has been removed
 	seen    time.Time
 }
 

@@ -172,7 +172,7 @@ func (q *queue) checkShrinking(ctx context.Context, to *jetstream.StreamConfig) 
 		return nil
 	}
 	if !q.paused() {
-		return wire.Errorf(wire.Invalid, "queue %q: pause it before lowering its limit", q.name)
+		return wire.Errorf(wire.Invalid, "queue %q: pause it with 'tickbus queue pause' before lowering its limit", q.name)
 	}
 	for {
 		state := q.info.State

@@ -70,14 +70,17 @@ var errAbandoned = errors.New("the call was abandoned")
 // replySubject, and then a distributor's node, is where replies for its clients are sent.
 const replySubject = "tickbus.reply."
 
-func (s *Service) route(r *wire.Respond) error {
+// route calls done once the reply is off its hands, unless it returns an error.
+func (s *Service) route(r *wire.Respond, done func()) error {
 	node, _, _ := strings.Cut(r.To, "-")
 	if node == s.node || !s.jet.Outside() || len(node) != len(s.node) {
 		s.deliver(r)
+		done()
 		return nil
 	}
 	frame := wire.Encode(wire.Frame{Body: r})
 	return s.spawn(func() {
+		defer done()
 		conn, err := s.connect(s.life)
 		if err == nil {
 			err = conn.NATS.Publish(replySubject+jet.Escape(node), frame)

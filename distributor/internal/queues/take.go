@@ -55,7 +55,9 @@ func (c *Client) take(r *wire.Take, answer func(wire.Body, error)) error {
 	c.polls[&t.poll] = struct{}{}
 	s.running.Go(func() {
 		defer cancel()
-		answer(t.finish(ctx, t.run(ctx)))
+		if answer(t.finish(ctx, t.run(ctx))); t.isLarge {
+			c.endLarge()
+		}
 	})
 	return nil
 }
@@ -72,6 +74,8 @@ type taking struct {
 	entries []wire.QueueEntry
 	acks    []string // the subject on which to settle each
 	behind  int      // at most so many messages are there after the last entry
+	isLarge bool     // beginLarge has let it by
+	voids   int      // the member's, before the entries were pulled
 }
 
 // run pulls one message, and then as many more as there are. JetStream itself ends
@@ -82,6 +86,9 @@ func (t *taking) run(ctx context.Context) (err error) {
 		if !first && wait <= 0 {
 			return nil
 		}
+		t.service.mu.Lock()
+		t.voids = t.member.voids
+		t.service.mu.Unlock()
 		if t.group, err = t.service.knownGroup(ctx, t.member.name); err != nil {
 			return err
 		}
@@ -94,7 +101,13 @@ func (t *taking) run(ctx context.Context) (err error) {
 	if err != nil || len(t.entries) == 0 || t.most == 1 {
 		return err
 	}
-	if rest := min(t.most-1, t.behind, t.roomInWindow()-1); rest > 0 {
+	rest := min(t.most-1, t.behind, t.roomInWindow()-1)
+	if rest <= 0 {
+		return nil
+	}
+	briefly, cancel := context.WithTimeout(ctx, restLife) // the first message's time-out is running
+	defer cancel()
+	if t.isLarge = t.beginLarge(briefly) == nil; t.isLarge {
 		_, err = t.pull(ctx, rest, fmt.Sprintf(`"no_wait":true,"expires":%d`, restLife), restLife+time.Second)
 	}
 	return err
@@ -189,6 +202,9 @@ func (t *taking) add(m *nats.Msg) error {
 		return unreadable(t.member.name.queue, about.Sequence.Stream, err)
 	}
 	if e.Deadline != 0 && time.Now().UnixNano() > e.Deadline {
+		t.service.mu.Lock()
+		delete(t.service.due[t.member.name], about.Sequence.Stream)
+		t.service.mu.Unlock()
 		return t.group.conn.NATS.Publish(m.Reply, verdicts[wire.Commit])
 	}
 	e.Offset, e.Time, e.Deliveries = about.Sequence.Stream, about.Timestamp.UnixNano(), uint32(min(about.NumDelivered, math.MaxUint32))
@@ -208,6 +224,9 @@ func (t *taking) finish(ctx context.Context, err error) (wire.Body, error) {
 	t.member.waiting, t.member.seen = t.member.waiting-1, time.Now()
 	if t.group == nil && t.member.waiting+t.member.held == 0 { // there may be no such group
 		t.leave(t.member)
+	}
+	if t.voids != t.member.voids && len(t.acks) > 0 { // not even a rollback may reach a new group of the same name
+		t.acks, err = nil, wire.Errorf(wire.NotFound, "%v has been removed", t.member.name)
 	}
 	var holdings []*holding
 	for i, ack := range t.acks {

@@ -29,7 +29,7 @@ type writer struct {
 // order is one request's messages.
 type order struct {
 	messages []*nats.Msg
-	size     int
+	size     int // at most, as it counts against the queue's limit
 	done     func([]wire.Receipt, error)
 }
 
@@ -39,7 +39,7 @@ const (
 	// fewestGathered is about how many single writes an atomic batch costs on a stream
 	// with one replica, which stages each in a new store: six syncs, and its removal.
 	fewestGathered = 10
-	// headerRoom is more than the headers that JetStream needs, an id's aside.
+	// headerRoom is more than the headers and the framing that JetStream needs, an id's aside.
 	headerRoom = 160
 )
 
@@ -51,8 +51,9 @@ func (c *Client) produce(queue string, messages []wire.QueueMessage, deadline in
 			m.ID = randomID() // which makes it safe to store again after a cluster's silence
 		}
 		envelope := seal(&wire.QueueEntry{QueueMessage: m, Sender: c.sender, Address: c.info.Address, Deadline: deadline})
-		header := nats.Header{jetstream.MsgIDHeader: {jet.Escape(m.ID)}}
-		o.messages, o.size = append(o.messages, &nats.Msg{Subject: subjectOf(prefix, m.Tag), Header: header, Data: envelope}), o.size+len(envelope)
+		id, subject := jet.Escape(m.ID), subjectOf(prefix, m.Tag)
+		o.messages = append(o.messages, &nats.Msg{Subject: subject, Header: nats.Header{jetstream.MsgIDHeader: {id}}, Data: envelope})
+		o.size += len(subject) + len(id) + headerRoom + len(envelope)
 	}
 	s := c.service
 	s.mu.Lock()
@@ -148,7 +149,7 @@ func (o *order) refuseOversize(q *queue) (refused bool) {
 		}
 	}
 	if limits := &q.info.Config; int64(o.size) > limits.MaxBytes || limits.MaxMsgs > 0 && int64(len(o.messages)) > limits.MaxMsgs {
-		o.done(nil, wire.Errorf(wire.Limit, "%d messages in %d bytes are more than queue %q holds when it is empty", len(o.messages), o.size, q.name))
+		o.done(nil, wire.Errorf(wire.Limit, "queue %q could not hold a batch of %d, in %d bytes, even if it were empty; raise its limit with 'tickbus queue declare'", q.name, len(o.messages), o.size))
 		return true
 	}
 	return false

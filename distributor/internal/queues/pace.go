@@ -1,0 +1,34 @@
+package queues
+
+import (
+	"context"
+	"time"
+)
+
+// maxLarge is how many of one client's lookups, and takes of batches, are read at
+// once. Their replies must fit in the half of wire.MaxQueued that congestion leaves.
+const maxLarge = 4
+
+// PaceBy has large replies wait while congested is true. Call it before any request.
+func (c *Client) PaceBy(congested func() bool) { c.congested = congested }
+
+// beginLarge waits until the client has room for a large reply. Unless ctx ends
+// first, endLarge must follow the reply.
+func (c *Client) beginLarge(ctx context.Context) error {
+	select {
+	case c.large <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for c.congested() {
+		select {
+		case <-time.After(5 * time.Millisecond):
+		case <-ctx.Done():
+			c.endLarge()
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (c *Client) endLarge() { <-c.large }
