@@ -67,13 +67,19 @@ type Pipe struct {
 
 // Receive implements Receiver.
 func (p *Pipe) Receive(ctx context.Context, b *Batch) (err error) {
+	// A line that is there already would pass for the answer to this batch.
+	spare := p.process != nil && (p.answers.Buffered() > 0 || hasBytes(p.output))
 	if p.process == nil {
 		if err := p.open(); err != nil {
 			return err
 		}
 	}
 	answered, input, answers := make(chan error, 1), p.input, p.answers
-	go func() { answered <- exchange(input, answers, b.Text) }()
+	if spare {
+		answered <- errors.New("it printed more than one line for the last batch; its other output belongs on standard error")
+	} else {
+		go func() { answered <- exchange(input, answers, b.Text) }()
+	}
 	select {
 	case err = <-answered:
 	case <-ctx.Done():
@@ -87,9 +93,6 @@ func (p *Pipe) Receive(ctx context.Context, b *Batch) (err error) {
 }
 
 func exchange(input io.Writer, answers *bufio.Reader, text []byte) error {
-	if answers.Buffered() > 0 {
-		return errors.New("it printed more than one line for the last batch; its other output belongs on standard error")
-	}
 	if _, err := input.Write(append(text[:len(text):len(text)], '\n')); err != nil {
 		return err
 	}

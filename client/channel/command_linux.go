@@ -4,6 +4,8 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // tie has a program die with this process, lest it commit an old batch after its
@@ -15,4 +17,13 @@ func tie(cmd *exec.Cmd) {
 func kill(p *os.Process) {
 	_ = syscall.Kill(-p.Pid, syscall.SIGKILL) // either fails only if it has gone
 	_ = p.Kill()
+}
+
+// hasBytes reports whether a pipe holds any.
+func hasBytes(pipe *os.File) bool {
+	size := 0
+	if raw, err := pipe.SyscallConn(); err == nil { // if it is broken, reading says so
+		_ = raw.Control(func(fd uintptr) { size, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+	}
+	return size > 0
 }

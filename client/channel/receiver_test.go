@@ -2,6 +2,7 @@ package channel_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -89,4 +91,20 @@ func TestStoppingLeavesTheBatchForTheNextDelivery(t *testing.T) {
 	c := s.twoBatches()
 	s.expect(c.Deliver(s.ctx, &channel.Endpoint{URL: "nowhere"}, eagerly), channel.ErrStop)
 	s.gives(c, "synced,A=1")
+}
+
+func TestAPipesSpareOKCommitsNothing(t *testing.T) {
+	t.Parallel()
+	flag, batch := filepath.Join(t.TempDir(), "flag"), &channel.Batch{Text: []byte("A=1\n")}
+	const script = `read a; read b; echo ok; until [ -e "$0" ]; do sleep 0.01; done; echo ok; rm "$0"; sleep 60`
+	pipe := &channel.Pipe{Args: []string{"sh", "-c", script, flag}}
+	if err := errors.Join(pipe.Receive(t.Context(), batch), os.WriteFile(flag, nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	for err := error(nil); err == nil; time.Sleep(time.Millisecond) {
+		_, err = os.Stat(flag)
+	}
+	if err := errors.Join(pipe.Receive(t.Context(), batch), pipe.Close()); err == nil || !strings.Contains(err.Error(), "more than one line") {
+		t.Fatalf("a batch that the program never read ended with %v", err)
+	}
 }

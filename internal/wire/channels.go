@@ -56,7 +56,7 @@ type ChannelDefinition struct {
 	Keep string `json:"keep,omitempty"`
 	// Conflate, unless it is 0, gives each topic's state at most this often in place of its images and deltas.
 	Conflate time.Duration `json:"conflate_ns,omitempty"`
-	// MaxBytes (256 MiB) bounds the queue.
+	// MaxBytes bounds the queue. 0 leaves it as it is, or at 256 MiB.
 	MaxBytes uint64 `json:"max_bytes,omitempty"`
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/tickbus/tickbus/distributor/internal/access"
 	"github.com/tickbus/tickbus/distributor/internal/core"
 	"github.com/tickbus/tickbus/distributor/internal/port"
+	"github.com/tickbus/tickbus/distributor/internal/queues"
 	"github.com/tickbus/tickbus/internal/seam"
 	"github.com/tickbus/tickbus/internal/wire"
 )
@@ -32,6 +33,7 @@ type job struct {
 type gatherer struct {
 	*Service
 	job
+	writer *queues.Client // its own, since a client's limits would not hold every channel's batch
 
 	reading, storing       context.Context // the second outlasts the first
 	endReading, endStoring context.CancelFunc
@@ -50,11 +52,12 @@ type gatherer struct {
 }
 
 func (s *Service) gather(j job, isNew bool) *gatherer {
-	g := &gatherer{Service: s, job: j, told: isNew, toldAt: 1, done: make(chan struct{}), again: make(chan struct{}, 1), news: make(chan struct{})}
+	g := &gatherer{Service: s, job: j, writer: s.openQueues(), told: isNew, toldAt: 1, done: make(chan struct{}), again: make(chan struct{}, 1), news: make(chan struct{})}
 	g.storing, g.endStoring = context.WithCancel(context.Background())
 	g.reading, g.endReading = context.WithCancel(g.storing)
 	go func() {
 		defer close(g.done)
+		defer g.writer.Close()
 		for g.reading.Err() == nil {
 			if err := g.run(); g.reading.Err() == nil {
 				g.announce(false, err)

@@ -42,9 +42,9 @@ type Config struct {
 // Service is the channels of one distributor.
 type Service struct {
 	Config
-	store  store
-	self   holder
-	writer *queues.Client // has every right
+	store store
+	self  holder
+	admin *queues.Client
 
 	life     context.Context
 	end      context.CancelFunc
@@ -64,12 +64,17 @@ func Start(c Config) *Service {
 	host, _ := os.Hostname() // without one, a restart may have to wait for its own lease
 	s := &Service{Config: c, store: store{c.Jet}, keepers: map[string]*keeper{}}
 	s.self = holder{Bus: c.Bus, Place: host + ":" + c.Socket, Instance: rand.Text()}
-	s.writer = c.Queues.Open(wire.ClientInfo{Name: "channels", Transport: transport}, nil, nil)
+	s.admin = s.openQueues()
 	s.life, s.end = context.WithCancel(context.Background())
 	if c.Jet.Outside() || storedUnder(c.DataDir) {
 		s.running.Go(s.resume)
 	}
 	return s
+}
+
+// openQueues returns a client that has every right.
+func (s *Service) openQueues() *queues.Client {
+	return s.Queues.Open(wire.ClientInfo{Name: "channels", Transport: transport}, nil, nil)
 }
 
 func (s *Service) resume() {
@@ -108,7 +113,7 @@ func (s *Service) Close() {
 	s.end()
 	s.mu.Unlock()
 	s.running.Wait()
-	s.writer.Close()
+	s.admin.Close()
 }
 
 var errClosing = wire.Errorf(wire.Unavailable, "the distributor is closing")
@@ -264,7 +269,7 @@ func (s *Service) remove(ctx context.Context, id access.Identity, name string) e
 	if _, err := s.tend(ctx, name, false); err != nil {
 		return err
 	}
-	_, err := queues.Ask[*wire.OK](ctx, s.writer, &wire.RemoveQueue{Queue: queue})
+	_, err := queues.Ask[*wire.OK](ctx, s.admin, &wire.RemoveQueue{Queue: queue})
 	if errors.Is(err, wire.ErrNotFound) {
 		return missing
 	}
@@ -274,7 +279,7 @@ func (s *Service) remove(ctx context.Context, id access.Identity, name string) e
 // queueInfo returns a channel's queue, and the batches that are not committed.
 func (s *Service) queueInfo(ctx context.Context, name string) (q *wire.QueueInfo, backlog uint64, err error) {
 	queue := wire.ChannelQueue(name)
-	reply, err := queues.Ask[*wire.Queues](ctx, s.writer, &wire.QueryQueues{Queue: queue})
+	reply, err := queues.Ask[*wire.Queues](ctx, s.admin, &wire.QueryQueues{Queue: queue})
 	if err != nil {
 		return nil, 0, err
 	}

@@ -34,6 +34,7 @@ func TestCluster(t *testing.T) {
 		"a standby on another node":     standby,
 		"declarations":                  declarations,
 		"clients choose":                choosing,
+		"a channel of partitions":       channelOfPartitions,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, servers, a, b) })
 	}
