@@ -92,6 +92,7 @@ form, or as a Go text/template gives them, which must show gaps, resets and stat
 }
 
 // readTemplate reads enough of a file for the distributor to refuse one that is too long.
+// An editor's line endings would otherwise end up in each line's last field.
 func readTemplate(path string) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -99,7 +100,10 @@ func readTemplate(path string) (string, error) {
 	}
 	defer func() { _ = f.Close() }()
 	text, err := io.ReadAll(io.LimitReader(f, 1<<20))
-	return strings.TrimPrefix(string(text), "\ufeff"), err
+	if isUTF16(text) {
+		return "", fmt.Errorf("%s is UTF-16; save it as UTF-8", path)
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(text), "\ufeff")), err
 }
 
 func channelRemoveCommand(a *app) *cobra.Command {

@@ -219,7 +219,7 @@ func TestChannelCommands(t *testing.T) {
 	b := noBus(t)
 	b.server = b.start("serve", "--name", "test", "--data", b.dir)
 	template, out := filepath.Join(b.dir, "template"), filepath.Join(b.dir, "out")
-	b.must(os.WriteFile(template, []byte("{{.Kind}}|{{.Topic}}|{{.Reset}}{{with .Trade}}|{{fixed 2 .Price}}{{end}}\n"), 0o600))
+	b.must(os.WriteFile(template, []byte("{{.Kind}}|{{.Topic}}|{{.Reset}}{{with .Trade}}|{{fixed 2 .Price}}{{end}}\r\n"), 0o600))
 	b.start("channel", "declare", "c", "X", "--template", "{{.Data}}").exits(1, `channel "c"`, "would look live")
 	b.run("channel", "declare", "c", "X=EUR=*", "--template-file", template)
 	b.feed(`{"trade":{"price":"1.5","size":"1"}}`+"\n"+`{"trade":{"price":"1.505","size":"1"}}`, "pub", "X", "EUR=|\n", "--codec", "market", "--kind", "event").exits(0)

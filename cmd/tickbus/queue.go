@@ -37,9 +37,11 @@ gets every message, and its members share them. The distributor needs --data or 
 func (a *app) onQueue(cmd *cobra.Command, run func(ctx context.Context, q *queue.Queue, args []string) error) *cobra.Command {
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		// An unset shell variable must not turn a group into its whole queue.
-		if group := cmd.Flags().Lookup("group"); group != nil && group.Changed && group.Value.String() == "" {
-			return usagef("--group is empty")
+		// An unset shell variable must not turn a group into its whole queue, or an id into a random one.
+		for _, name := range []string{"group", "start-at-group", "filter", "id"} {
+			if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+				return usagef("--%s is empty", name)
+			}
 		}
 		bus, err := a.connect(cmd)
 		if err != nil {
@@ -108,7 +110,7 @@ oldest message unless it is told otherwise.`,
 	flags.Var((*countValue)(&group.Window), "window", "the most messages that the group may have uncommitted (a new group's default: 4096)")
 	flags.Var((*durationValue)(&group.Timeout), "timeout", "how long a member has to commit a message (a new group's default: 30s)")
 	offset := flags.Uint64("start-at", 0, "start the group at this `OFFSET`")
-	flags.Var(instantValue{&after}, "start-after", "start the group after this time")
+	flags.Var(instantValue{&after}, "start-after", "start the group after this time, or at the end if no message is later")
 	base := flags.String("start-at-group", "", "start the group at the position of the group of this `NAME`")
 	atEnd := flags.Bool("start-at-end", false, "start the group at the next message to be produced")
 	cmd.MarkFlagsMutuallyExclusive("start-at", "start-after", "start-at-group", "start-at-end")

@@ -9,12 +9,12 @@ import (
 	"fmt"
 	"maps"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/client/queue"
+	"github.com/tickbus/tickbus/internal/jsonscan"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
@@ -38,9 +38,13 @@ With --json each is an object as consume and read print it: data, and perhaps id
 		preset.Headers = map[string]string{}
 		for _, header := range *headers {
 			name, value, ok := strings.Cut(header, "=")
-			if preset.Headers[name] = value; !ok {
+			if !ok {
 				return usagef("--header %q is not NAME=VALUE", header)
 			}
+			if _, twice := preset.Headers[name]; twice {
+				return usagef("--header %q is given twice, and a message has one value for each name", name)
+			}
+			preset.Headers[name] = value
 		}
 		p := &producing{Queue: q, preset: preset, asJSON: *asJSON}
 		switch {
@@ -57,8 +61,8 @@ With --json each is an object as consume and read print it: data, and perhaps id
 		if err == nil || p.stored+p.repeats > 0 {
 			a.log.Info(p.summary())
 		}
-		if errors.Is(err, context.Canceled) && len(args) > 0 {
-			return errors.New("interrupted; the message may not have been stored")
+		if errors.Is(err, context.Canceled) { // which would pass for success
+			return errors.New("interrupted; some of the input may not have been stored")
 		}
 		return err
 	})
@@ -83,11 +87,8 @@ func (p *producing) parse(line []byte) (sizedMessage, error) {
 	m := p.preset
 	if m.Body = bytes.Clone(line); p.asJSON {
 		var form entryForm
-		if !utf8.Valid(line) { // the decoder would alter it
-			return sizedMessage{}, errors.New("the JSON is not UTF-8")
-		}
-		if err := json.Unmarshal(line, &form); err != nil || (form.Data == nil) == (form.DataBase64 == nil) {
-			return sizedMessage{}, fmt.Errorf(`it must be an object such as {"id":"1","data":"text"}: %w`, cmp.Or(err, errors.New("it needs one of data and data_base64")))
+		if err := form.parse(line); err != nil {
+			return sizedMessage{}, fmt.Errorf(`%w; each line must be an object such as {"id":"1","data":"text"}`, err)
 		}
 		m = queue.Message{ID: cmp.Or(form.ID, m.ID), Tag: cmp.Or(form.Tag, m.Tag), Headers: maps.Clone(m.Headers), Body: form.DataBase64}
 		if maps.Copy(m.Headers, form.Headers); form.Data != nil {
@@ -102,6 +103,24 @@ func (p *producing) parse(line []byte) (sizedMessage, error) {
 		onWire.Headers = append(onWire.Headers, wire.Header{Name: name, Value: value})
 	}
 	return sizedMessage{m, onWire.Size()}, onWire.Check()
+}
+
+func (f *entryForm) parse(line []byte) error {
+	// The decoder would alter broken text, and keep one of two values of a name.
+	if err := jsonscan.Check(line); err != nil {
+		return fmt.Errorf("it %w", err)
+	}
+	if jsonscan.SplitsPair(line) {
+		return errors.New("it has half a surrogate pair")
+	}
+	err := json.Unmarshal(line, f)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s cannot be a JSON %s", cmp.Or(wrong.Field, "it"), wrong.Value)
+	}
+	if err == nil && (f.Data == nil) == (f.DataBase64 == nil) {
+		return errors.New("it needs one of data and data_base64")
+	}
+	return err
 }
 
 // anyRandomID is as long as the id that a message with none is given.

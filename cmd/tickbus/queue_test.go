@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/client/queue"
 )
@@ -44,12 +46,22 @@ func TestQueueCommands(t *testing.T) {
 	b.equal(timeless(b.run("queue", "read", "copy", "--json", "--from", "1h")), timeless(kept))
 	b.contains(b.start("queue", "consume", "copy", "--group", "lse", "--count", "2", "--wait", "0s").exits(1, "1 of 2"), `LSE.A  a\x1b[2J`)
 	b.start("queue", "remove", "copy", "--group", "").exits(2, "--group is empty")
+	b.start("queue", "produce", "copy", "x", "--id", "").exits(2, "--id is empty")
+	b.start("queue", "produce", "copy", "x", "--header", "a=1", "--header", "a=2").exits(2, "twice")
+	for line, cause := range map[string]string{`{"data":"\ud800"}`: "surrogate", `{"data":"1","data":"2"}`: `"data"`, `{"id":17,"data":""}`: "id cannot be a JSON number"} {
+		b.feed(line, "queue", "produce", "copy", "--json").exits(1, "line 1", cause)
+	}
+	unfinished, input := b.startFed("queue", "produce", "q")
+	_, err := fmt.Fprintln(input, "x")
+	b.must(err)
+	b.start("queue", "consume", "q", "--count", "3").exits(0)
+	unfinished.signal(syscall.SIGTERM).exits(1, "interrupted")
 	b.run("queue", "pause", "copy")
 	b.start("queue", "produce", "copy", "x").exits(1, "paused")
 	b.contains(b.run("queue", "info"), "queue copy: 2 messages at offsets 1 to 2", "PAUSED", "LSE.*", "queue q:")
 	b.run("queue", "remove", "copy")
 	b.start("queue", "read", "copy").exits(1, "does not exist")
-	b.start("queue", "read", "q", "--offset", "3").exits(1, "no message at offset 3")
+	b.start("queue", "read", "q", "--offset", "4").exits(1, "no message at offset 4")
 	b.start("serve", "--check", "--nats", "host:4222").exits(2, "nats://")
 }
 
@@ -154,4 +166,28 @@ func TestConsumerKilledBeforeItCommits(t *testing.T) {
 		}
 		b.must(errors.Join(g.Commit(ctx, others...), g.Rollback(ctx, 0, again)))
 	}
+}
+
+func TestAWriteToTheDiskFails(t *testing.T) {
+	b, bus, ctx := newQueueBus(t)
+	q, batch := queue.Named(bus, "q"), []queue.Message{{ID: "1", Body: make([]byte, 20_000)}, {ID: "2", Body: make([]byte, 20_000)}}
+	_, err := q.Produce(ctx, queue.Message{ID: "0", Body: make([]byte, 70_000)})
+	b.must(err)
+	consumer := b.start("queue", "consume", "q").awaitOutput("  0  ")
+	b.eventually("the consumer waits", func() bool {
+		info, err := q.Group("").Info(ctx)
+		return err == nil && info.Position == 2 && info.Consumers[0].Waiting
+	})
+	b.must(unix.Prlimit(b.server.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 100_000, Max: 100_000}, nil))
+	for range 2 {
+		if receipts, err := q.ProduceBatch(ctx, batch); !errors.Is(err, queue.ErrUnavailable) || !strings.Contains(err.Error(), "file too large") {
+			t.Errorf("a batch that is not on disk got %v and the error %v", receipts, err)
+		}
+	}
+	consumer.signal(syscall.SIGINT)
+	b.server.signal(syscall.SIGTERM).exits(0)
+	b.serveQueues()
+	_, err = q.ProduceBatch(ctx, []queue.Message{{ID: "3"}, {ID: "4"}})
+	b.must(err)
+	b.start("queue", "consume", "q").awaitOutput("  3  ").awaitOutput("  4  ")
 }

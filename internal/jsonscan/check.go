@@ -129,7 +129,7 @@ func (c *checker) object(depth int) bool {
 		}
 		quoted := c.text[start:c.at]
 		name := Unquote(quoted)
-		if len(name) != len(quoted)-2 && splitsPair(quoted) {
+		if len(name) != len(quoted)-2 && SplitsPair(quoted) {
 			// Such names decode alike, though other languages tell them apart.
 			c.err = message.Errorf(message.ErrInvalid, "has half a surrogate pair in the name at byte %d", start+1)
 			return false
@@ -207,8 +207,8 @@ func escapedUnit(text []byte) rune {
 	return rune(unit)
 }
 
-// splitsPair reports whether a valid string has a surrogate without its other half.
-func splitsPair(quoted []byte) bool {
+// SplitsPair reports whether valid JSON has a surrogate without its other half.
+func SplitsPair(quoted []byte) bool {
 	for i := 0; i < len(quoted); i++ {
 		if quoted[i] != '\\' {
 			continue
