@@ -79,9 +79,9 @@ portable:
 	done; done
 
 # For example: make bench BENCH_FLAGS='-duration 5s -only round-trip -file DAY.itch'
-bench:
+bench: build
 	go build -C bench/peers -o ../../bin/bench .
-	bin/bench -out bin $(BENCH_FLAGS)
+	bin/bench -out bin -tickbus bin/tickbus $(BENCH_FLAGS)
 
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 

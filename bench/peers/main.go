@@ -62,6 +62,7 @@ func run() error {
 	file := flag.String("file", "", "tick file to replay (default: a generated market)")
 	out := flag.String("out", ".", "directory for bench.json and the plots")
 	baseline := flag.String("baseline", "", "an earlier build of this `program`, whose tickbus is interleaved with this one's")
+	program := flag.String("tickbus", "", "the tickbus `program`, whose start-up is timed")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
 	if err != nil {
@@ -103,9 +104,13 @@ func run() error {
 	if all.Queues, err = measureQueues(ctx, dir, wanted, *duration); err != nil {
 		return err
 	}
+	startUp, err := judgeStartUp(ctx, *program, wanted)
+	if err != nil {
+		return err
+	}
 	var unjudged []string
 	all.Targets, unjudged = all.judge()
-	all.Targets = append(all.Targets, queueVerdicts(all.Queues)...)
+	all.Targets = slices.Concat(all.Targets, queueVerdicts(all.Queues), startUp)
 	fmt.Println(verdictTable(all.Targets))
 	if len(unjudged) > 0 && *only == "" {
 		fmt.Printf("Not measured in the near class: %s.\n", strings.Join(unjudged, "; "))
