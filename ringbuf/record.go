@@ -42,8 +42,8 @@ const (
 // IsMessage reports whether k takes a seq.
 func (k Kind) IsMessage() bool { return k-Image <= Event-Image }
 
-// ChangesState reports whether a record of kind k is applied to the table.
-func (k Kind) ChangesState() bool {
+// changesState reports whether a record of kind k is applied to the table.
+func (k Kind) changesState() bool {
 	return (1<<Image|1<<Delta|1<<StatusChange|1<<SentState|1<<snapshotImage|1<<snapshotDelta)>>(k&15)&1 != 0
 }
 

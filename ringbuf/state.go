@@ -53,7 +53,7 @@ func (rc *recent) clear() { *rc = nil }
 // for each record that it passes on a topic whose state it has yet to read.
 func (r *Reader) Remember() {
 	rec := r.Record
-	if !rec.Kind.ChangesState() {
+	if !rec.Kind.changesState() {
 		return
 	}
 	if r.recent == nil {

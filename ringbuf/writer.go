@@ -180,11 +180,9 @@ func (w *Writer) Unflushed() bool { return w.held != 0 }
 // that of any to come.
 func (w *Writer) Pos() uint64 { return w.origin + uint64(w.tail) }
 
-// End marks the lane as closed by its writer. Unlike the other methods, it may
-// be called from any goroutine; an unflushed batch is not published.
-func (w *Writer) End() { w.EndAs(1) }
-
-// EndAs is End with a number other than 0 that tells readers why. End's is 1.
+// EndAs marks the lane as closed, with a number other than 0 that tells readers
+// why: 1 if its writer chose to. Unlike the other methods, it may be called from
+// any goroutine; an unflushed batch is not published.
 func (w *Writer) EndAs(how uint8) {
 	w.Divert()
 	w.m.store32(offEnded, uint32(how))
@@ -231,7 +229,7 @@ func (w *Writer) commit(t *Topic, kind Kind, time int64, size int) error {
 	default:
 		segment.release(at, word)
 	}
-	if kind.ChangesState() {
+	if kind.changesState() {
 		w.table.enqueue(t, at, w.seq)
 	}
 	if grows {
