@@ -94,17 +94,25 @@ func TestSlowTabGetsAGapAndImages(t *testing.T) {
 		w.ok(topic.Image(bytes.Repeat([]byte("x"), size)))
 	}
 	quick.until(func(it tabItem) bool { return it.Message != nil && it.Message.Seq == count })
-	var images, lost uint64
+	// A snapshot may be newer than the gap's end, and then covers the images between.
+	var images, counted, covered uint64
 	last := slow.until(func(it tabItem) bool {
-		if it.Message != nil && it.Message.Kind == "image" && !it.Message.Snapshot {
-			images++
-		} else if it.Message != nil {
-			lost += it.Message.Lost
+		switch m := it.Message; {
+		case m == nil:
+			return false
+		case m.Kind != "image":
+			counted, covered = counted+m.Lost, covered+m.Lost
+		case m.Seq < counted || !m.Snapshot && (m.Seq == counted || m.Seq > covered+1):
+			t.Fatalf("got seq %d, with %d delivered or lost and %d covered", m.Seq, counted, covered)
+		case m.Snapshot:
+			covered = max(covered, m.Seq)
+		default:
+			images, counted, covered = images+1, m.Seq, m.Seq
 		}
-		return it.Message != nil && it.Message.Seq == count
+		return it.Message.Seq == count
 	})
-	if images*size > 2<<20 || images+lost != count {
-		t.Fatalf("got %d images and %d lost, of %d", images, lost, count)
+	if images*size > 2<<20 {
+		t.Fatalf("%d images were kept for a tab that was not reading", images)
 	}
 	if last.Message.Snapshot {
 		slow.untilKind("synced")
