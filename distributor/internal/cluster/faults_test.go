@@ -174,7 +174,10 @@ func cutOff(t *testing.T) {
 	a := newNode(t, "a", server.URL())
 	b, line := proxiedNode(t, "b", server)
 	replicate("F", 2, a, b)
-	replicate("bulk", 16, b)
+	bulk := []string{"1", "2", "3", "4"} // each has 4 MiB in flight, and the sockets hold 10
+	for _, feed := range bulk {
+		replicate(feed, 1, b)
+	}
 	sa, pa := subscribe(t, a.Bus, "F", true), newPublisher(t, a.Bus, "F", "a")
 	sb, pb := subscribe(t, b.Bus, "F", true), newPublisher(t, b.Bus, "F", "b")
 	pa.tick(200)
@@ -185,10 +188,13 @@ func cutOff(t *testing.T) {
 
 	line.Hold(testproxy.Up, true)
 	line.Hold(testproxy.Down, true)
-	bulk, noise := must(b.Publisher(t.Context(), "bulk", client.MaxMessage(8<<20))), make([]byte, 8<<20)
+	noise := make([]byte, 4<<20)
 	must(rand.NewChaCha8([32]byte{}).Read(noise))
-	must(0, must(bulk.Topic("noise")).Event(noise))
-	must(0, bulk.Close())
+	for _, feed := range bulk {
+		p := must(b.Publisher(t.Context(), feed, client.MaxMessage(len(noise))))
+		must(0, must(p.Topic("noise")).Event(noise))
+		must(0, p.Close())
+	}
 	pa.tick(200)
 	pb.tick(200)
 	await(t, pa.as("live")+"\n"+oldB, sa.String)
