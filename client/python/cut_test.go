@@ -18,8 +18,9 @@ func TestSubscriberResumesAfterACut(t *testing.T) {
 	w := newWorld(t, "tls")
 	line, pub := w.line(), w.publisher()
 	sub := w.subscribe(w.python(), "*")
+	sub.expect("synced")
 	pub.Publish(client.Image, "A", []byte("0"))
-	sub.expect("synced", "image A 0 #1")
+	sub.expect("image A 0 #1")
 	line.Refuse(true)
 	sub.expect("status A stale disconnected")
 	pub.Publish(client.Delta, "A", []byte("1"))
@@ -42,8 +43,9 @@ func TestASilentLineIsACut(t *testing.T) {
 	line, pub := w.line(), w.publisher()
 	pub.Publish(client.Image, "A", nil)
 	sub := w.subscribe(testpython.Start(t, w.address, options{"keepalive": 0.2}), "*")
-	for sub.next().Kind != client.Synced {
-	}
+	sub.expect("image A #1 snapshot", "synced")
+	sent := line.Bytes(testproxy.Up)
+	w.until("the idle client beats", func() bool { return line.Bytes(testproxy.Up) > sent })
 	line.BlackHole()
 	sub.expect("status A stale disconnected", "status A live")
 }
@@ -54,8 +56,9 @@ func TestSubscriberJoinsARestartedDistributor(t *testing.T) {
 	peer := w.python()
 	peer.Do("notify", "F")
 	sub := w.subscribe(peer, "*")
+	sub.expect("synced")
 	pub.Publish(client.Image, "A", []byte("0"))
-	sub.expect("synced", "image A 0 #1")
+	sub.expect("image A 0 #1")
 	line.Refuse(true)
 	w.must(w.server.Close())
 	sub.expect("status A stale disconnected")
@@ -74,12 +77,36 @@ func TestSubscriberJoinsARestartedDistributor(t *testing.T) {
 	}
 }
 
+// A subscriber that reads nothing keeps only its first stream and its latest.
+func TestRestartsDoNotPileUp(t *testing.T) {
+	w := newWorld(t, "tcp")
+	line, pub := w.line(), w.publisher()
+	peer := w.python()
+	sub := w.subscribe(peer, "*")
+	for round := range 3 {
+		line.Refuse(true)
+		w.must(w.server.Close())
+		pub.Publish(client.Image, "A", padded(round, 1))
+		w.start()
+		w.until("the publisher is back", func() bool { return len(sure(w.bus.Snapshot(w.ctx, "F"))) == 1 })
+		line.Retarget(w.address)
+		line.Refuse(false)
+		peer.Do("snapshot", "F") // waits for the connection
+	}
+	for m := sub.next(); string(m.Data) != "2"; m = sub.next() {
+		if string(m.Data) == "1" {
+			t.Fatal("it kept the stream of an earlier restart")
+		}
+	}
+	sub.expect("synced")
+}
+
 func TestPublisherRestoresItsStateAfterACut(t *testing.T) {
 	w := newWorld(t, "tcp")
 	line, sub := w.line(), w.subscribeInGo("*")
 	peer := w.python()
-	peer.Do("publisher", "F", int(client.JSON))
 	sub.expect("synced")
+	peer.Do("publisher", "F", int(client.JSON))
 	topics := []string{"same", "merged", "deleted", "stale", "dropped"}
 	for i, topic := range topics {
 		peer.Publish(client.Image, topic, []byte(`{"a":1.10}`))
@@ -129,9 +156,10 @@ func TestFailsOverAlongAnAddressList(t *testing.T) {
 	missing := filepath.Join(filepath.Dir(w.server.Addr()), "missing")
 	peer := testpython.Start(t, missing+","+first.Addr()+","+second, nil)
 	sub := w.subscribeInGo("*")
+	sub.expect("synced")
 	peer.Do("publisher", "F")
 	peer.Publish(client.Image, "A", []byte("1"))
-	sub.expect("synced", "image A 1 #1")
+	sub.expect("image A 1 #1")
 	first.Refuse(true)
 	sub.expect("status A stale disconnected", "image A 1 #1 snapshot", "synced")
 }
@@ -158,8 +186,9 @@ func TestCredentials(t *testing.T) {
 	w.refused(peer.Try("publisher", "F"), "DeniedError")
 	w.refused(peer.Try("subscribe", "G"), "DeniedError")
 	sub := w.subscribe(peer, "*")
+	sub.expect("synced")
 	w.publisher().Publish(client.Image, "A", nil)
-	sub.expect("synced", "image A #1")
+	sub.expect("image A #1")
 	sure(w.config.RevokeTokens("reader", ""))
 	w.must(w.server.Reload(w.config))
 	sub.expect("status A stale disconnected")

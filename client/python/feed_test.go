@@ -144,8 +144,9 @@ func TestNotifyAndSend(t *testing.T) {
 	var id string
 	peer.Get(&id, "id")
 	pub, sub := w.publisher(), w.subscribe(peer, "B*")
+	sub.expect("synced")
 	w.must(sure(pub.Topic("B")).Send(w.ctx, id, client.Image, []byte("4")))
-	sub.expect("synced", "image B 4 sent")
+	sub.expect("image B 4 sent")
 	w.must(w.bus.Send(w.ctx, id, "F", "B", client.Event, []byte("5")))
 	sub.expect("event B 5 sent")
 	if peer.Get(&got, "notification"); got != (client.Notification{Client: id, Feed: "F", Topic: "B*", Pattern: true, Add: true, Count: 1}) {

@@ -27,6 +27,7 @@ type Authority struct {
 // NewAuthority returns an authority that no other knows.
 func NewAuthority(t testing.TB) *Authority {
 	a := &Authority{t: t, cert: &x509.Certificate{Subject: pkix.Name{CommonName: "test authority"}, IsCA: true, BasicConstraintsValid: true}}
+	a.cert.KeyUsage, a.cert.SubjectKeyId = x509.KeyUsageCertSign, []byte(rand.Text()) // strict verifiers, such as Python's, need them
 	a.File, _ = a.sign(a.cert)
 	return a
 }

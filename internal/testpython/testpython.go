@@ -62,9 +62,9 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, python, args...)
+	cmd := exec.CommandContext(ctx, python, append([]string{"-S"}, args...)...) // with no installed package
 	cmd.Dir, cmd.WaitDelay = Dir(), time.Second
-	cmd.Env = append(os.Environ(), "PYTHONPATH="+Dir(), "PYTHONWARNINGS=default", "TICKBUS_TOKEN=")
+	cmd.Env = append(os.Environ(), "PYTHONPATH="+Dir(), "PYTHONWARNINGS=default", "PYTHONDONTWRITEBYTECODE=", "TICKBUS_TOKEN=")
 	return cmd
 }
 

@@ -167,7 +167,7 @@ class Link:
             raise
 
     def close(self) -> None:
-        self.do(lambda: setattr(self, "closed", CLOSED))
+        self.do(self._leave)
         self._thread.join()
 
     # These are for the link's own.
@@ -206,6 +206,12 @@ class Link:
     def later(self, seconds: float, task: Callable[[], object]) -> None:
         """Runs a task after a delay, unless the connection breaks first."""
         heapq.heappush(self._timers, (time.monotonic() + seconds, self.new_id(), task))
+
+    def _leave(self) -> None:
+        for id_, resident in list(self.residents.items()):
+            if resident.resumption():  # or else the distributor would keep its stream for a while
+                self.dismiss(id_, Type.DETACH)
+        self.closed = CLOSED
 
     def _run(self) -> None:
         try:

@@ -73,15 +73,13 @@ class Outlet(Closing, Iterator[T]):
             try:
                 item = inlet.items.popleft()
             except IndexError:
-                inlet.emptied()
-                if self._link.wait(inlet.bell, lambda: inlet.items or inlet.ended, timeout):
-                    continue
-                return None
+                item = None
             if not inlet.items:
                 inlet.emptied()
             if isinstance(item, Error):
                 raise item
-            return item
+            if item is not None or not self._link.wait(inlet.bell, lambda: inlet.items or inlet.ended, timeout):
+                return item
 
     def __next__(self) -> T:
         try:

@@ -50,6 +50,7 @@ class Tap(Inlet[Message]):
         self._batch = bytearray()
         self._since: int | None = None  # the count of the connection that its stream started on
         self._received = self._read = self._acked = 0  # positions
+        self._restart_due: Callable[[], None] | None = None  # while it is in the inbox
         self._paused = False
         self._broken = False  # its stream made no sense, and must start again
 
@@ -69,14 +70,19 @@ class Tap(Inlet[Message]):
         if resumed:
             self._ack()  # the last may have been lost
         else:
+            # A stream that was never begun is dropped whole, so restarts do not pile up behind a slow application.
+            while self._restart_due and self._inbox.pop() is not self._restart_due:
+                pass
             if self._since is not None:
-                self._inbox.append(partial(self._restart, self.opened.outcome is not None))
+                self._restart_due = partial(self._restart, self.opened.outcome is not None)
+                self._inbox.append(self._restart_due)
             self._since, self._broken = self.link.reconnections, False
             self._received = self._read = self._acked = 0
         self._paused = False
         self.register()
 
     def _restart(self, promised: bool) -> None:
+        self._restart_due = None
         self._batch.clear()
         self._session.restart(promised)
 
@@ -128,7 +134,7 @@ class Tap(Inlet[Message]):
             raise  # for the link to cut the connection
 
     def _give_up(self, error: Error) -> None:
-        self._broken = True
+        self._broken, self._restart_due = True, None
         self._inbox.clear()
         self._session.set_cut_off(True)
         super().fail(Error(f"feed {self.feed!r}: reading from the distributor: {error}"))

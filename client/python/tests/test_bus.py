@@ -1,0 +1,104 @@
+"""Addresses, bad arguments and closing."""
+
+import os
+import pathlib
+import tempfile
+import threading
+from unittest import mock
+
+from fixture import PATIENCE, OnABus
+
+import tickbus
+from tickbus import Codec, Kind, Reason, Status
+
+
+class Addresses(OnABus):
+    def setUp(self):
+        super().setUp()
+        directory = tempfile.TemporaryDirectory()
+        self.addCleanup(directory.cleanup)
+        self.directory = pathlib.Path(directory.name)
+
+    def test_bad_ones_are_refused(self):
+        for address in "127.0.0.1:1", "tcp://127.0.0.1", "tcp://127.0.0.1:65536", "udp://127.0.0.1:1", "@a", "a" * 108:
+            with self.subTest(address), self.assertRaisesRegex(tickbus.InvalidError, "bus address"):
+                tickbus.connect(address)
+
+    def test_nobody_there(self):
+        with self.assertRaisesRegex(tickbus.TimedOutError, "tickbus serve"):
+            tickbus.connect(self.directory / "none", timeout=0.02)
+
+    def test_tls_to_a_plain_listener(self):
+        with self.assertRaisesRegex(tickbus.UnsupportedError, "use tcp://"):
+            tickbus.connect(os.environ["TEST_TCP"].replace("tcp", "tls"))
+
+    def test_the_default_socket_is_in_a_private_directory(self):
+        for variable, name in ("XDG_RUNTIME_DIR", "tickbus"), ("TMPDIR", f"tickbus-{os.geteuid()}"):
+            (own := self.directory / name).mkdir(0o700)
+            (own / "bus.sock").symlink_to(os.environ["TICKBUS_ADDR"])
+            environment = {"TMPDIR": str(self.directory), variable: str(self.directory)}
+            with self.subTest(variable), mock.patch.dict(os.environ, environment, clear=True):
+                tickbus.connect().close()
+                own.chmod(0o750)
+                self.assertRaises(tickbus.DeniedError, tickbus.connect)
+
+
+class Feeds(OnABus):
+    def test_bad_arguments_publish_nothing(self):
+        pub, sub = self.bus.publisher(self.name, max_message=100), self.bus.subscribe(self.name)
+        for bad in (
+            lambda: pub.image("", b""),
+            lambda: pub.image("é" * 128, b""),
+            lambda: pub.image("A", "text"),
+            lambda: pub.image("A", 5),
+            lambda: pub.image("A", b"", time=1.5),
+            lambda: pub.set_status("A", Status.STALE),
+            lambda: pub.set_status("A", Status.LIVE, Reason.DIED),
+            lambda: pub.gap(-1),
+            lambda: pub.send(self.bus.id, "A", Kind.GAP, b""),
+            lambda: self.bus.publisher(self.name, "json"),
+            lambda: self.bus.publisher(self.name, priority=2**31),
+            lambda: self.bus.publisher(self.name, heartbeat=1e-6),
+            lambda: self.bus.subscribe(self.name, ""),
+            lambda: self.bus.subscribe(self.name, ["A", "B"]),
+            lambda: self.bus.subscribe(self.name, conflate=-1),
+        ):
+            with self.subTest(line=bad.__code__.co_firstlineno):
+                self.assertRaises(tickbus.InvalidError, bad)
+        self.assertRaisesRegex(tickbus.LimitError, "max_message", pub.image, "A", bytes(101))
+        self.assertRaises(tickbus.CodecMismatchError, self.bus.publisher, self.name, Codec.JSON)
+        pub.image("A", bytearray(100))
+        self.assertEqual(self.until(sub, topic="A").seq, 1)
+
+    def test_closing_ends_a_loop_on_another_thread(self):
+        for closed in (sub := self.bus.subscribe(self.name)), self.bus:
+            self.until(sub, kind=Kind.SYNCED)
+            self.assertIsNone(sub.get(0))
+            threading.Timer(0.01, closed.close).start()
+            self.assertEqual(list(sub), [])
+            self.assertRaises(tickbus.ClosedError, sub.get)
+            if closed is sub:
+                sub = self.bus.subscribe(self.name)
+        self.assertRaises(tickbus.ClosedError, self.bus.publisher, self.name)
+
+    def test_threads_share_a_publisher(self):
+        pub, sub = self.bus.publisher(self.name), self.bus.subscribe(self.name)
+        for topic in "ABCD":
+            threading.Thread(target=lambda t=topic: [pub.event(t, b"") for _ in range(500)]).start()
+        self.assertEqual([self.until(sub, kind=Kind.EVENT).seq for _ in range(2000)], list(range(1, 2001)))
+
+    def test_a_raw_topic_is_asked_for_an_image(self):
+        asked = []
+        pub = self.bus.publisher(self.name, on_need_image=lambda t: (asked.append(t), pub.image(t, b"new")))
+        pub.image("A", b"old")
+        for _ in range(20):
+            pub.delta("A", bytes(1000))
+        self.assertEqual(asked, ["A"])
+
+    def test_a_notifier_counts_subscriptions(self):
+        notifier = self.bus.notify(self.name)
+        with self.bus.subscribe(self.name, tickbus.escape("A*")), self.bus.subscribe(self.name, "A\\*"):
+            self.bus.snapshot(self.name)  # which is no subscription
+        got = [notifier.get(PATIENCE) for _ in range(4)]
+        self.assertEqual([(n.add, n.count) for n in got], [(True, 1), (True, 2), (False, 1), (False, 0)])
+        self.assertEqual({(n.topic, n.pattern, n.client) for n in got}, {("A*", False, self.bus.id)})
