@@ -22,6 +22,7 @@ type Subscription struct {
 	watch      *watch    // nil if the session is remote
 	tap        *wire.Tap // set if it is
 	id         uint64
+	hidden     bool // see seam.Subscribing
 
 	// Bus.mu guards these.
 	announced   bool
@@ -42,6 +43,7 @@ type subscribeConfig struct {
 	conflate time.Duration
 	bare     bool
 	quiet    bool // providers and publishers are not told
+	hidden   bool
 	tracker  lane.Tracker
 }
 
@@ -91,7 +93,7 @@ func (s *Session) Subscribe(ctx context.Context, feed, topics string, handler fu
 		option(&config)
 	}
 	if hook := seam.Of[*seam.Subscribing](ctx); hook != nil {
-		config.quiet, config.tracker = hook.Quiet, hook.Tracker
+		config.quiet, config.hidden, config.tracker = hook.Quiet, hook.Hidden, hook.Tracker
 	}
 	if err := message.CheckName("feed", feed); err != nil {
 		return nil, err
@@ -128,7 +130,7 @@ func (s *Session) newSubscription(feed string, config subscribeConfig, handler f
 	if s.closing {
 		return nil, errSessionClosed
 	}
-	sub := &Subscription{subscriber: lane.Subscriber{Patterns: set, Handler: handler, Conflate: config.conflate, Tracker: config.tracker}, session: s, id: b.nextID()}
+	sub := &Subscription{subscriber: lane.Subscriber{Patterns: set, Handler: handler, Conflate: config.conflate, Tracker: config.tracker}, session: s, id: b.nextID(), hidden: config.hidden}
 	if s.remote != nil {
 		return sub, s.remote.add(sub, feed, config)
 	}
@@ -184,7 +186,7 @@ func (sub *Subscription) want() (wire.Frame, error) {
 }
 
 func (sub *Subscription) announcement() (wire.Frame, error) {
-	return wire.Frame{Body: &wire.Subscribe{Watch: sub.watch.id, Subscription: sub.id, Patterns: sub.subscriber.Patterns.Texts()}}, nil
+	return wire.Frame{Body: &wire.Subscribe{Watch: sub.watch.id, Subscription: sub.id, Patterns: sub.subscriber.Patterns.Texts(), Hidden: sub.hidden}}, nil
 }
 
 // join has the loop add the subscription to the lanes as they are now, however

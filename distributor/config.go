@@ -65,6 +65,13 @@ type Config struct {
 	// certificate that TCP has, the same needs beyond loopback, and HTTPHosts.
 	Zbus string
 
+	// Feedbus is a host:port for feedbus clients. Their protocol has neither TLS nor
+	// credentials, so beyond loopback it needs Insecure.
+	Feedbus string
+	// FeedbusApp is the application whose rights they all have. Without one they
+	// are anonymous, which only a bus with no rights configured allows.
+	FeedbusApp string
+
 	// CredentialsFile is where tokens are kept. The default is credentials.json
 	// in DataDir.
 	CredentialsFile string
@@ -99,6 +106,9 @@ func (c *Config) Check() error {
 		if len(app.CertificateNames) > 0 && c.TLSClientCA == "" {
 			return invalidf("application %q has certificate names, and nothing to verify them by; name the authority with --tls-client-ca", app.Name)
 		}
+	}
+	if err := cmp.Or(c.checkFeedbusExposure(), c.checkFeedbusApp(policy)); err != nil {
+		return err
 	}
 	if err := c.checkExposure("zbus", c.Zbus, policy.HasCredentials()); err != nil {
 		return err
@@ -135,13 +145,18 @@ func (c *Config) checkValues() error {
 	if _, err := c.rules(); err != nil {
 		return err
 	}
-	return cmp.Or(c.checkHTTP(), c.checkZbus(), c.checkLinks())
+	return cmp.Or(c.checkHTTP(), c.checkZbus(), c.checkFeedbus(), c.checkLinks())
+}
+
+// exposed reports whether a listener is beyond loopback, and Insecure does not allow for that.
+func (c *Config) exposed(address string) bool {
+	host, _, _ := splitAddress(address) // checked already
+	ip, _ := netip.ParseAddr(host)      // a name is not known to be loopback
+	return address != "" && !c.Insecure && host != "localhost" && !ip.IsLoopback()
 }
 
 func (c *Config) checkExposure(what, address string, credentials bool) error {
-	host, _, _ := splitAddress(address) // checked already
-	ip, _ := netip.ParseAddr(host)      // a name is not known to be loopback
-	if address == "" || c.Insecure || host == "localhost" || ip.IsLoopback() {
+	if !c.exposed(address) {
 		return nil
 	}
 	const tls, tokens = "TLS (--tls-cert and --tls-key)", "credentials ('tickbus token create' and --data)"

@@ -33,6 +33,10 @@ type configFile struct {
 	Zbus struct {
 		Listen string `toml:"listen"`
 	} `toml:"zbus"`
+	Feedbus struct {
+		Listen string `toml:"listen"`
+		App    string `toml:"app"`
+	} `toml:"feedbus"`
 	NATS struct {
 		URL         string `toml:"url"`
 		Credentials string `toml:"credentials"`
@@ -142,6 +146,8 @@ func (f *configFile) config(paths *resolver) Config {
 		HTTPHosts:       f.HTTP.Hosts,
 		HTTPOrigins:     f.HTTP.Origins,
 		Zbus:            f.Zbus.Listen,
+		Feedbus:         f.Feedbus.Listen,
+		FeedbusApp:      f.Feedbus.App,
 		NATS:            f.NATS.URL,
 		NATSCredentials: paths.resolve("nats.credentials", f.NATS.Credentials),
 		NATSCA:          paths.resolve("nats.tls_ca", f.NATS.TLSCA),

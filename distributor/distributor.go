@@ -24,6 +24,7 @@ import (
 	"github.com/tickbus/tickbus/distributor/internal/channels"
 	"github.com/tickbus/tickbus/distributor/internal/cluster"
 	"github.com/tickbus/tickbus/distributor/internal/core"
+	"github.com/tickbus/tickbus/distributor/internal/feedbus"
 	"github.com/tickbus/tickbus/distributor/internal/gateway"
 	"github.com/tickbus/tickbus/distributor/internal/jet"
 	"github.com/tickbus/tickbus/distributor/internal/link"
@@ -48,6 +49,7 @@ type Distributor struct {
 	web          *web.Server
 	zbusListener net.Listener
 	zbus         *zbus.Server
+	feedbus      *feedbus.Server        // nil if there is no listener
 	current      atomic.Pointer[Config] // as last reloaded
 	gateway      *gateway.Gateway
 	links        *link.Links
@@ -119,6 +121,9 @@ func Start(config Config) (*Distributor, error) {
 	d.running.Go(func() { d.flood.Run(d.life) })
 	d.serveHTTP()
 	d.serveZbus()
+	if d.feedbus != nil {
+		d.feedbus.Serve()
+	}
 	return d, nil
 }
 
@@ -134,6 +139,9 @@ func (d *Distributor) listen() (err error) {
 	if err := d.listenZbus(); err != nil {
 		return err
 	}
+	if err := d.listenFeedbus(); err != nil {
+		return err
+	}
 	return d.listenHTTP()
 }
 
@@ -145,6 +153,9 @@ func (d *Distributor) closeListeners() (err error) {
 		err = errors.Join(err, d.tcp.Close())
 	}
 	err = errors.Join(err, d.closeZbus())
+	if d.feedbus != nil {
+		d.feedbus.Close()
+	}
 	if d.web != nil {
 		d.web.Close()
 	} else if d.httpListener != nil {

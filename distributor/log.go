@@ -13,6 +13,11 @@ func (d *Distributor) logSubscription(info wire.ClientInfo, feed string, pattern
 	log.Info("subscribed", append(describe(info), "feed", feed, "patterns", patterns)...)
 }
 
+// warnOf logs what a gateway's client has caused, and may not hear of.
+func (d *Distributor) warnOf(what string, client wire.ClientInfo, reason error) {
+	d.log.Warn(what, append(describe(client), "reason", reason)...)
+}
+
 func describe(info wire.ClientInfo) []any {
 	about := []any{"name", info.Name, "as", info.Identity}
 	if info.Address != "" {

@@ -24,6 +24,11 @@ func (d *Distributor) Reload(config Config) error {
 	}
 	config.TCP, config.SocketGroup = d.config.TCP, d.config.SocketGroup // what is checked must be what is listening
 	config.HTTP, config.Zbus = d.config.HTTP, d.config.Zbus
+	config.Feedbus = d.config.Feedbus
+	if err := config.checkFeedbusExposure(); err != nil {
+		return err
+	}
+	config.Feedbus = "" // that its clients would lose their rights must not keep the old ones in force
 	s, err := config.settings()
 	if err != nil {
 		return err

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tickbus/tickbus/distributor/internal/web"
 	"github.com/tickbus/tickbus/distributor/internal/zbus"
-	"github.com/tickbus/tickbus/internal/wire"
 )
 
 func (c *Config) checkZbus() error {
@@ -48,9 +47,7 @@ func (d *Distributor) serveZbus() {
 	d.zbus = zbus.Serve(d.zbusListener, zbus.Bus{
 		Tracker: tracker, Open: d.open, Policy: d.currentPolicy, TLS: d.followingTLS(),
 		Sites: func() web.Sites { return d.sites(tracker.Broker) },
-		Warn: func(what string, client wire.ClientInfo, reason error) {
-			d.log.Warn(what, append(describe(client), "reason", reason)...)
-		},
+		Warn:  d.warnOf,
 	})
 }
 

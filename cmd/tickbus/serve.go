@@ -67,6 +67,9 @@ Links given by flag use --app, --token-file or TICKBUS_TOKEN, and --tls-ca.`,
 		if address := d.ZbusAddr(); address != "" {
 			log.Info("listening for zbus on " + address)
 		}
+		if address := d.FeedbusAddr(); address != "" {
+			log.Info("listening for feedbus on " + address)
+		}
 		r.run(cmd.Context(), d, hangUp)
 		return d.Close()
 	}

@@ -59,6 +59,8 @@ func newServeFlags(cmd *cobra.Command) *serveFlags {
 	flags.StringArray("http-host", nil, "let the HTTP listener answer to this `NAME` too (repeatable)")
 	flags.StringArray("http-origin", nil, "let pages from this `ORIGIN`, such as https://desk.example.com, use it (repeatable)")
 	flags.String("zbus", "", "serve the queues to zbus clients and curl on `HOST:PORT`, usually port 15555")
+	flags.String("feedbus", "", "serve the feeds to feedbus clients on `HOST:PORT`, usually port 9775; beyond loopback it needs --insecure")
+	flags.String("feedbus-app", "", "give every feedbus client the rights of the application `NAME`")
 	flags.Bool("insecure", false, "allow a listener beyond loopback without TLS or credentials")
 	flags.String("nats", "", "keep queues in the outside JetStream cluster at `URL` (several, separated by commas), not under --data")
 	flags.String("advertise", "", "with --nats, the `ADDR` at which clients find this node (default: that of --tcp, or else the socket)")
@@ -76,6 +78,7 @@ func (f *serveFlags) config() (distributor.Config, error) {
 	flags := f.cmd.Flags()
 	for name, value := range map[string]*string{
 		"bus": &c.Socket, "name": &c.Name, "socket-group": &c.SocketGroup, "nats": &c.NATS, "advertise": &c.Advertise, "zbus": &c.Zbus,
+		"feedbus": &c.Feedbus, "feedbus-app": &c.FeedbusApp,
 		"http": &c.HTTP, "tcp": &c.TCP, "tls-cert": &c.TLSCert, "tls-key": &c.TLSKey, "tls-client-ca": &c.TLSClientCA,
 	} {
 		if flags.Changed(name) {

@@ -19,7 +19,7 @@ import (
 type reloader struct {
 	flags  *serveFlags
 	config distributor.Config // the last that was good
-	fixed  [6]string          // as at the start
+	fixed  [8]string          // as at the start
 	read   fileStamps         // its files, just before they were read
 }
 
@@ -40,8 +40,8 @@ func newReloader(flags *serveFlags) (r *reloader, err error) {
 }
 
 // fixedSettings are those that a reload cannot change.
-func fixedSettings(c *distributor.Config) [6]string {
-	return [...]string{c.Name, c.Socket, c.SocketGroup, c.TCP, c.HTTP, c.Zbus}
+func fixedSettings(c *distributor.Config) [8]string {
+	return [...]string{c.Name, c.Socket, c.SocketGroup, c.TCP, c.HTTP, c.Zbus, c.Feedbus, c.FeedbusApp}
 }
 
 func (r *reloader) load() (distributor.Config, error) {
@@ -87,7 +87,7 @@ func (r *reloader) reload(d reloadable) {
 	switch {
 	case err == nil:
 		if r.config = config; fixedSettings(&config) != r.fixed {
-			log.Warn("the name, the socket, its group and the listeners' addresses stay as they are until a restart")
+			log.Warn("the name, the socket, its group, the listeners' addresses and the feedbus application stay as they are until a restart")
 		}
 		log.Info("reloaded")
 	case r.flags.file != "" && d.Reload(r.config) == nil: // a slip in one file must not keep a revoked token alive

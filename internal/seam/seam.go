@@ -28,6 +28,7 @@ type Dialer func(ctx context.Context) (conn Conn, instance uint64, err error)
 type Subscribing struct {
 	Tracker lane.Tracker // may be nil
 	Quiet   bool         // providers are not told
+	Hidden  bool         // likewise, but it shows in status and gets sends
 }
 
 // Loop is for Session.Run, and is used by one goroutine at a time.

@@ -127,7 +127,8 @@ type Subscribe struct {
 	Subscription uint64 // unique among the client's
 	Patterns     []string
 
-	For string `wire:"-"` // the client that a link subscribes for
+	For    string `wire:"-"` // the client that a link subscribes for
+	Hidden bool   `wire:"-"` // as in seam.Subscribing
 }
 
 func (b *Subscribe) fields(c *coder) {

@@ -38,7 +38,7 @@ type ClientInfo struct {
 	Client string `json:"client"`
 	Name   string `json:"name"`
 	PID    int    `json:"pid"` // 0 if the distributor cannot see the process
-	// Transport is "shm", "unix", "tcp", "tls" or "link".
+	// Transport is "shm", "unix", "tcp", "tls", "link", "websocket" or "feedbus".
 	Transport string `json:"transport"`
 	// Address is the other end of a TCP connection.
 	Address string `json:"address,omitempty"`

@@ -23,7 +23,7 @@ func (c *Core) Subscribe(client *Client, req *wire.Subscribe) (bool, error) {
 		return false, err
 	}
 	w := wa.watch
-	wa.announced, wa.client = true, cmp.Or(req.For, wa.client)
+	wa.announced, wa.hidden, wa.client = true, req.Hidden, cmp.Or(req.For, wa.client)
 	w.announced++
 	for _, s := range w.feed.sources {
 		w.count(s)
@@ -114,6 +114,9 @@ func (c *Core) Unnotify(client *Client, id uint64) {
 }
 
 func (n *notifier) tell(wa *want, patterns pattern.Set, add bool) {
+	if wa.hidden {
+		return
+	}
 	for _, p := range patterns {
 		n.client.peer.Push(&wire.Notice{Notifier: n.id, Client: wa.client, Subscription: wa.subscription, Pattern: p.String(), Add: add}, nil)
 	}

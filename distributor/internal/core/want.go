@@ -18,6 +18,7 @@ type want struct {
 	patterns     pattern.Set
 	hops         uint8
 	announced    bool
+	hidden       bool   // from providers, even so
 	client       string // whose it is: the watch's, or one beyond a link
 
 	awaited map[*Client]bool // importers that have yet to grant it
@@ -98,6 +99,9 @@ func (wa *want) tellImporters(stage wire.Stage, patterns []string) {
 }
 
 func (wa *want) tellImporter(importer *Client, stage wire.Stage, patterns []string) {
+	if wa.hidden && (stage == wire.Announced || stage == wire.Reminded) {
+		return
+	}
 	importer.peer.Push(&wire.Interest{ID: wa.id, Stage: stage, Patterns: patterns, Hops: wa.hops + 1, Client: wa.client}, nil)
 }
 

@@ -51,6 +51,11 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 
+	byTransport := family("transport_clients", "Clients that publish or subscribe, by how they are connected.", "transport")
+	for transport, clients := range clientsByTransport(c.Feeds) {
+		byTransport(float64(len(clients)), transport)
+	}
+
 	type linkKey struct{ feed, direction string }
 	links := map[linkKey][2]float64{} // all, and those that are up
 	for _, l := range c.Links {
@@ -68,6 +73,25 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		all(counts[0], key.feed, key.direction)
 		up(counts[1], key.feed, key.direction)
 	}
+}
+
+func clientsByTransport(feeds []feedStatus) map[string]map[string]bool {
+	all := map[string]map[string]bool{}
+	note := func(c *wire.ClientInfo) {
+		if all[c.Transport] == nil {
+			all[c.Transport] = map[string]bool{}
+		}
+		all[c.Transport][c.Client] = true
+	}
+	for _, f := range feeds {
+		for i := range f.Publishers {
+			note(&f.Publishers[i].ClientInfo)
+		}
+		for i := range f.Subscribers {
+			note(&f.Subscribers[i].ClientInfo)
+		}
+	}
+	return all
 }
 
 type (

@@ -1,0 +1,69 @@
+package distributor
+
+import (
+	"fmt"
+
+	"github.com/tickbus/tickbus/distributor/internal/access"
+	"github.com/tickbus/tickbus/distributor/internal/feedbus"
+	"github.com/tickbus/tickbus/internal/message"
+)
+
+func (c *Config) checkFeedbus() error {
+	if _, _, err := splitAddress(c.Feedbus); c.Feedbus != "" && err != nil {
+		return setting("feedbus.listen", invalidf("feedbus address %q: %v", c.Feedbus, err))
+	}
+	if err := message.CheckName("application", c.FeedbusApp); c.FeedbusApp != "" && err != nil {
+		return setting("feedbus.app", err)
+	}
+	return nil
+}
+
+func (c *Config) checkFeedbusExposure() error {
+	if c.exposed(c.Feedbus) {
+		return invalidf("feedbus address %q is beyond loopback, and its protocol has neither TLS nor credentials; on a network that you trust, --insecure does without", c.Feedbus)
+	}
+	return nil
+}
+
+// checkFeedbusApp refuses a listener that would turn every client away.
+func (c *Config) checkFeedbusApp(policy *access.Policy) error {
+	if _, err := c.feedbusIdentity(policy, true); c.Feedbus != "" && err != nil {
+		return invalidf("the feedbus listener: %v", err)
+	}
+	return nil
+}
+
+func (c *Config) feedbusIdentity(policy *access.Policy, loopback bool) (access.Identity, error) {
+	if c.FeedbusApp != "" {
+		return policy.Application(c.FeedbusApp)
+	}
+	id, err := policy.Authenticate(access.Claim{Loopback: loopback})
+	if err != nil {
+		err = invalidf("the bus has rights configured, and feedbus clients cannot show credentials; name the application that they act as with --feedbus-app")
+	}
+	return id, err
+}
+
+func (d *Distributor) listenFeedbus() (err error) {
+	if d.config.Feedbus == "" {
+		return nil
+	}
+	d.feedbus, err = feedbus.Listen(d.config.Feedbus, feedbus.Bus{
+		Open: d.open, Warn: d.warnOf,
+		Identity: func(loopback bool) (access.Identity, error) {
+			return d.config.feedbusIdentity(d.currentPolicy(), loopback)
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("the feedbus listener: %w", err)
+	}
+	return nil
+}
+
+// FeedbusAddr returns the host:port of the feedbus listener, or "".
+func (d *Distributor) FeedbusAddr() string {
+	if d.feedbus == nil {
+		return ""
+	}
+	return d.feedbus.Addr()
+}

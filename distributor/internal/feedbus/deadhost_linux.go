@@ -1,0 +1,23 @@
+package feedbus
+
+import (
+	"errors"
+	"net"
+
+	"golang.org/x/sys/unix"
+)
+
+// boundRetries ends a connection whose written bytes go untaken for deadHost.
+// Keep-alive probes are not sent meanwhile, so without this a dead publisher that
+// gets heartbeats would look live for a quarter of an hour.
+func boundRetries(socket *net.TCPConn) error {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var refusal error
+	err = raw.Control(func(fd uintptr) {
+		refusal = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(deadHost.Milliseconds()))
+	})
+	return errors.Join(err, refusal)
+}

@@ -1,0 +1,254 @@
+package feedbus
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/internal/seam"
+)
+
+// reader is a connection's session on one feed. When the client is slow it stops
+// reading, and so is lapped and heals like any other. It is an observer.
+type reader struct {
+	conn    *conn
+	feed    string
+	session *client.Session
+	loop    seam.Loop
+	life    context.Context
+	stop    context.CancelFunc
+	backlog atomic.Int32 // subscriptions made since the loop last ran
+
+	// turn guards the subscriptions and their views. The loop holds it from a round's
+	// first message to its end, so that a topic changes hands only between messages.
+	// Only the goroutine that carries requests out changes exact and monitor.
+	turn    sync.Mutex
+	holding bool // only the loop uses it
+	exact   map[string]*subscription
+	monitor *subscription
+}
+
+// subscription is to one topic, or is the monitor of them all. Where both have a
+// topic, each keeps a view of it, and the client hears one.
+type subscription struct {
+	*client.Subscription
+	adds   int
+	views  map[string]*view // nil once it has ended
+	shaded bool             // it is exact, and the monitor is heard until it has joined
+}
+
+// read carries out a subscribe or a monitor request.
+func (c *conn) read(f *frame) (err error) {
+	r := c.readers[f.feed]
+	if r == nil {
+		if !f.flag {
+			return nil
+		}
+		if r, err = c.openReader(f.feed); err != nil {
+			return err
+		}
+	}
+	switch sub := r.exact[f.topic]; {
+	case f.kind == monitor && f.flag && r.monitor == nil:
+		err = r.addMonitor()
+	case f.kind == monitor && !f.flag && r.monitor != nil:
+		r.removeMonitor()
+	case f.kind == monitor, sub == nil && !f.flag:
+	case sub == nil:
+		err = r.add(f.topic)
+	case f.flag:
+		sub.adds++
+		c.server.notifiers.repeat(c.info.Client, f)
+	case sub.adds > 1:
+		sub.adds--
+		c.server.notifiers.repeat(c.info.Client, f)
+	default:
+		r.remove(f.topic)
+	}
+	if len(r.exact) == 0 && r.monitor == nil {
+		delete(c.readers, f.feed)
+		r.stop()
+	}
+	return err
+}
+
+func (c *conn) openReader(feed string) (*reader, error) {
+	if len(c.readers) == maxFeedsRead {
+		return nil, overLimit("the connection", maxFeedsRead, "feeds read")
+	}
+	if !c.server.sessions.take(1) {
+		return nil, overLimit("the feedbus listener", maxSessions, "sessions")
+	}
+	r := &reader{conn: c, feed: feed, session: c.bus.Session(client.Observer()), exact: map[string]*subscription{}}
+	r.life, r.stop = context.WithCancel(c.life)
+	context.AfterFunc(r.life, c.out.wake)
+	r.loop.Between = func(bool) error {
+		r.backlog.Store(0)
+		r.pause()
+		return nil
+	}
+	c.readers[feed] = r
+	c.running.Go(r.run)
+	return r, nil
+}
+
+func (r *reader) run() {
+	defer r.conn.server.sessions.give(1)
+	err := r.session.Run(seam.With(r.life, &r.loop))
+	if r.life.Err() == nil && !errors.Is(err, client.ErrClosed) {
+		r.conn.end(err) // a source cannot be read, and there is no other way to say so
+	}
+	r.yield()
+	_ = r.session.Close() // never fails
+}
+
+func (r *reader) yield() {
+	if r.holding {
+		r.holding = false
+		r.turn.Unlock()
+	}
+}
+
+// pause lets requests be carried out, for as long as the client is behind.
+func (r *reader) pause() {
+	r.yield()
+	r.conn.out.await(r.life)
+}
+
+func (r *reader) inTurn(do func()) {
+	r.turn.Lock()
+	defer r.turn.Unlock()
+	do()
+}
+
+func newSubscription() *subscription { return &subscription{adds: 1, views: map[string]*view{}} }
+
+func (r *reader) add(topic string) error {
+	sub := newSubscription()
+	sub.shaded = r.monitor != nil
+	r.inTurn(func() { r.exact[topic] = sub })
+	return r.join(r.conn.life, sub, topic, client.Exact(topic))
+}
+
+func (r *reader) addMonitor() error {
+	sub := newSubscription()
+	r.inTurn(func() { r.monitor = sub })
+	return r.join(seam.With(r.conn.life, &seam.Subscribing{Hidden: true}), sub, "", "*")
+}
+
+func (r *reader) join(ctx context.Context, sub *subscription, topic, pattern string) (err error) {
+	if r.backlog.Add(1) > maxBacklog {
+		return overLimit("the connection is not being read, and", maxBacklog, "subscriptions waiting to start")
+	}
+	sub.Subscription, err = r.session.Subscribe(ctx, r.feed, pattern, func(m *client.Message) { r.handle(sub, topic, m) })
+	return err
+}
+
+func (r *reader) remove(topic string) {
+	sub := r.exact[topic]
+	r.inTurn(func() {
+		if delete(r.exact, topic); r.monitor != nil && !sub.shaded {
+			r.handOver(topic, sub, r.monitor)
+		}
+		r.forget(sub)
+	})
+	_ = sub.Close() // never fails
+}
+
+func (r *reader) removeMonitor() {
+	sub := r.monitor
+	r.inTurn(func() {
+		for topic, exact := range r.exact {
+			r.unshade(topic, exact)
+		}
+		r.monitor = nil
+		r.forget(sub)
+	})
+	_ = sub.Close() // never fails
+}
+
+func (r *reader) unshade(topic string, sub *subscription) {
+	if sub.shaded {
+		sub.shaded = false
+		r.handOver(topic, r.monitor, sub)
+	}
+}
+
+// handOver has the client hear another subscription's view of a topic from now on.
+func (r *reader) handOver(topic string, from, to *subscription) {
+	if v := r.view(to, topic); v != nil {
+		v.succeed(from.views[topic], r.voice(to, topic))
+		r.tidy(to, topic, v)
+	}
+}
+
+func (r *reader) forget(sub *subscription) {
+	for _, v := range sub.views {
+		v.drop(func(*state) bool { return true })
+	}
+	r.conn.topics.give(len(sub.views))
+	sub.views = nil
+}
+
+// view returns nil, and ends the connection, if there is no room for another.
+func (r *reader) view(sub *subscription, topic string) *view {
+	c, v := r.conn, sub.views[topic]
+	if v == nil {
+		if !c.topics.take(1) {
+			c.end(overLimit("the connection", c.topics.most, "topics"))
+			return nil
+		}
+		v = &view{kept: &c.kept}
+		sub.views[topic] = v
+	}
+	return v
+}
+
+func (r *reader) tidy(sub *subscription, topic string, v *view) {
+	if len(v.states) == 0 {
+		delete(sub.views, topic)
+		r.conn.topics.give(1)
+	}
+}
+
+func (r *reader) voice(sub *subscription, topic string) voice {
+	heard := r.monitor
+	if exact := r.exact[topic]; exact != nil && !exact.shaded {
+		heard = exact
+	}
+	if sub != heard {
+		return voice{}
+	}
+	return voice{out: r.conn.out, client: r.conn.uuid, feed: r.feed, topic: topic}
+}
+
+// handle takes a message for a subscription to a topic, which for the monitor is "".
+func (r *reader) handle(sub *subscription, topic string, m *client.Message) {
+	if !r.holding {
+		r.turn.Lock()
+		r.holding = true
+	}
+	switch {
+	case sub.views == nil:
+	case m.Kind == client.Synced:
+		r.unshade(topic, sub)
+	case m.Kind == client.Gap:
+		for topic, v := range sub.views {
+			v.gap(m.Source, r.voice(sub, topic))
+		}
+	default:
+		if v := r.view(sub, m.Topic); v != nil {
+			v.take(m, r.voice(sub, m.Topic))
+			r.tidy(sub, m.Topic, v)
+		}
+	}
+	switch {
+	case !r.conn.out.full():
+	case r.loop.Reading:
+		r.loop.Interrupt()
+	case !m.Sent || r.monitor == nil: // or the topic could change hands between a send's two deliveries
+		r.pause()
+	}
+}
