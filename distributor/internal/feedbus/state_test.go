@@ -46,15 +46,22 @@ func TestEachStatusButLiveVoidsTheState(t *testing.T) {
 func TestADeltaNeverLandsOnAnotherPublishersImage(t *testing.T) {
 	w := newWorld(t)
 	a, b, bare, p := w.source(), w.source(), w.source(), w.dial().do(subscribe("A", yes))
+	joinerEndsWith := func(latest string) { // whichever source it reads first
+		joiner, held := w.dial().write(subscribe("A", yes)), holdings{}
+		for held["A"] != latest {
+			held.take(joiner.read())
+		}
+		joiner.do()
+	}
 	a.image("A", "a")
 	a.delta("A", "a1")
 	p.gets(image("A", "a"), delta("A", "a1"))
 	b.image("A", "b")
 	p.gets(image("A", "b"))
-	w.dial().write(subscribe("A", yes)).gets(image("A", "a"), delta("A", "a1"), image("A", "b"))
+	joinerEndsWith("b")
 	a.delta("A", "a2")
 	p.gets(image("A", "a"), delta("A", "a1"), delta("A", "a2"))
-	w.dial().write(subscribe("A", yes)).gets(image("A", "a"), delta("A", "a1"), delta("A", "a2")).do()
+	joinerEndsWith("aa1a2")
 	w.ok(a.Close())
 	p.gets(image("A", "b"))
 	bare.delta("A", "bare")
