@@ -189,7 +189,50 @@ func TestCredentials(t *testing.T) {
 	sub.expect("synced")
 	w.publisher().Publish(client.Image, "A", nil)
 	sub.expect("image A #1")
+	certified := w.python()
+	other := w.subscribe(certified, "*")
+	other.expect("image A #1 snapshot", "synced")
+
 	sure(w.config.RevokeTokens("reader", ""))
+	w.config.Applications = []distributor.Application{{Name: "py", CertificateNames: []string{"py"}, Rights: distributor.Rights{Publish: []string{"F"}}}}
 	w.must(w.server.Reload(w.config))
 	sub.expect("status A stale disconnected")
+	if got := certified.Messages("next"); describe(got[0]) != "status A stale disconnected" {
+		t.Fatalf("got %+v", got)
+	}
+	w.refused(certified.Try("next"), "DeniedError")
+}
+
+// Lines are cut at seeded bytes on both sides of the bus, while one Python process publishes to another.
+func TestEveryMessageIsDeliveredOrCountedThroughCuts(t *testing.T) {
+	const rounds, each, size = 10, 40, 3000
+	w, d := newWorld(t, "tcp"), newDice(t)
+	up, down := testproxy.New(t, w.address), testproxy.New(t, w.address)
+	from, to := testpython.Start(t, up.Addr(), nil), testpython.Start(t, down.Addr(), nil)
+	from.Do("publisher", "F")
+	sub := w.subscribe(to, "*")
+	sub.expect("synced")
+	var passed, shown uint64
+	for round := range uint64(rounds) {
+		up.CutAfter(testproxy.Up, 1+d.IntN(each*size*3/2))
+		down.CutAfter(testproxy.Down, 1+d.IntN(each*size*3/2))
+		last := (round + 1) * each
+		from.Do("count", "N", last-each+1, last, size)
+		for live := false; !live || shown < last; {
+			m := sub.next()
+			if m.Topic != "" {
+				live = m.Status == client.Live
+			}
+			if m.Kind == client.Gap || m.Kind == client.Image && !m.Snapshot {
+				passed += max(m.Lost, 1)
+			}
+			if m.Kind != client.Image {
+				continue
+			}
+			if m.Seq != passed || string(m.Data) != string(padded(int(m.Seq), size)) {
+				t.Fatalf("got %q with %d accounted for", describe(m), passed)
+			}
+			shown = m.Seq
+		}
+	}
 }

@@ -10,6 +10,7 @@ from fixture import PATIENCE, OnABus
 
 import tickbus
 from tickbus import Codec, Kind, Reason, Status
+from tickbus.market import Book, Delta, Level
 
 
 class Addresses(OnABus):
@@ -69,6 +70,12 @@ class Feeds(OnABus):
         self.assertRaises(tickbus.CodecMismatchError, self.bus.publisher, self.name, Codec.JSON)
         pub.image("A", bytearray(100))
         self.assertEqual(self.until(sub, topic="A").seq, 1)
+
+    def test_a_market_body_must_be_of_its_kind(self):
+        pub, levels = self.bus.publisher(self.name, Codec.MARKET), [Level(1, 1)]
+        self.assertRaisesRegex(tickbus.InvalidError, "not a Delta", pub.image, "A", Delta(levels))
+        self.assertRaisesRegex(tickbus.InvalidError, "not a Book", pub.delta, "A", Book(levels))
+        self.assertRaisesRegex(tickbus.InvalidError, "not a trade", pub.event, "A", bytes(Book(levels)))
 
     def test_closing_ends_a_loop_on_another_thread(self):
         for closed in (sub := self.bus.subscribe(self.name)), self.bus:

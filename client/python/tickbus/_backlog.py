@@ -71,7 +71,7 @@ class Backlog:
         if self._lossless or not self.full():
             return None
         ready = any(isinstance(record, Mark) and record.what is What.READY for record in self._records)
-        self._heal([Mark(What.GAP, self.seq, self.seq - self._taken_seq)], self._drop(), ready)
+        self._heal([Mark(What.GAP, self.seq, self.seq - self._taken_seq)], self._waiting_topics(), ready)
         first, self._dropped_seq = max(self._taken_seq, self._dropped_seq) + 1, self.seq
         return first, self.seq
 
@@ -82,18 +82,19 @@ class Backlog:
 
     def stop(self) -> None:
         self.flowing = False
-        self._drop()
+        self._replace([])
 
-    def _drop(self) -> Iterable[str]:
-        """Returns the topics that lose records, with those that have waited longest first."""
-        records, self._records, self._bytes = self._records, deque(), 0
-        spoiled: dict[str, None] = {}
-        for record in records:
+    def _waiting_topics(self) -> Iterable[str]:
+        """Returns the topics that have records, with those that have waited longest first."""
+        about_topics = (record for record in self._records if not isinstance(record, Mark | Request))
+        return dict.fromkeys(record.name if isinstance(record, Topic) else record.topic for record in about_topics)
+
+    def _replace(self, records: list[Record]) -> None:
+        # In one step, so that Ctrl-C cannot drop records and leave out the gap that tells of them.
+        dropped, self._records, self._bytes = self._records, deque(records), sum(map(_size, records))
+        for record in dropped:
             if isinstance(record, Request):
                 record.done(DisconnectedError("the send was dropped: the connection broke, or is too slow"))
-            elif not isinstance(record, Mark):
-                spoiled[record.name if isinstance(record, Topic) else record.topic] = None
-        return spoiled
 
     def _heal(self, records: list[Record], topics: Iterable[str], ready: bool) -> None:
         records += (self.topics[name].copy() for name in topics)
@@ -101,7 +102,7 @@ class Backlog:
             records.append(Mark(What.READY, self.seq))
         if not self.in_gap:
             records.append(Mark(What.SYNCED, self.seq))
-        self._records, self._bytes = deque(records), sum(map(_size, records))
+        self._replace(records)
 
     def take(self) -> list[Record]:
         """Returns about a chunk's worth."""

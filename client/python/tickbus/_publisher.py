@@ -12,9 +12,9 @@ from ._closing import Draining
 from ._errors import ClosedError, DisconnectedError, InvalidError, LimitError, TimedOutError
 from ._link import Bell, Link, Reply, Request
 from ._log import log
-from ._message import WITH_DATA, Body, Kind, Reason, Status, body_bytes
+from ._message import Body, Kind, Reason, Status
 from ._names import check_name
-from ._topic import Topic, check_body
+from ._topic import Topic, checked_body
 from ._uplink import Lane, Uplink
 from ._wire import Type, What, send_body, text
 
@@ -66,8 +66,7 @@ class Publisher(Draining):
         self._publish(topic, Kind.EVENT, data, time)
 
     def _publish(self, name: str, kind: Kind, body: Body, time: int | None) -> None:
-        data = body_bytes(body, self._lane.max_message, "; raise it with max_message")
-        check_body(self._lane.codec, kind, data)
+        data = checked_body(self._lane.codec, kind, body, self._lane.max_message)
         if time is None:
             time = time_ns()
         elif not isinstance(time, int) or not -(2**63) <= time < 2**63:
@@ -140,9 +139,7 @@ class Publisher(Draining):
 
     def send(self, client: str, topic: str, kind: Kind, data: Body) -> None:
         """Sends a message to one client, in its place among those that are published."""
-        data = body_bytes(data, self._lane.max_message, "; raise it with max_message")
-        if kind in WITH_DATA:
-            check_body(self._lane.codec, kind, data)
+        data = checked_body(self._lane.codec, kind, data, self._lane.max_message)
         reply = Reply()
         request = Request(
             Type.SEND, send_body(client, self._lane.feed, topic, kind, time_ns(), self.source, data), reply.set

@@ -6,7 +6,7 @@ from functools import reduce
 
 from . import jsonfeed, market
 from ._errors import InvalidError
-from ._message import WITHOUT_STATE, Codec, Kind, Reason, Status
+from ._message import WITHOUT_STATE, Body, Codec, Kind, Reason, Status, body_bytes
 from ._records import Encoder
 
 Part = tuple[int, int, bytes]  # a seq, a time and a body
@@ -33,18 +33,23 @@ def _fold_json(bodies: Sequence[bytes]) -> bytes:
 
 
 _FOLDS: dict[Codec, Callable[[Sequence[bytes]], bytes]] = {Codec.MARKET: _fold_market, Codec.JSON: _fold_json}
-_MARKET_READERS: dict[Kind, Callable[[bytes], object]] = {
-    Kind.IMAGE: market.Book.decode,
-    Kind.DELTA: market.Delta.decode,
-    Kind.EVENT: market.Trade.decode,
+_MARKET_TYPES: dict[Kind, type[market.Book | market.Delta | market.Trade]] = {
+    Kind.IMAGE: market.Book,
+    Kind.DELTA: market.Delta,
+    Kind.EVENT: market.Trade,
 }
 
 
-def check_body(codec: Codec, kind: Kind, data: bytes) -> None:
-    if codec is Codec.MARKET:
-        _MARKET_READERS[kind](data)
+def checked_body(codec: Codec, kind: Kind, body: Body, max_bytes: int) -> bytes:
+    data = body_bytes(body, max_bytes, "; raise it with max_message")
+    if codec is Codec.MARKET and (wanted := _MARKET_TYPES.get(kind)) and type(body) is not wanted:
+        # A delta with no size of 0 has an image's bytes, and would pass for the whole book.
+        if isinstance(body, tuple(_MARKET_TYPES.values())):
+            raise InvalidError(f"a market {kind.name.lower()} is a {wanted.__name__}, not a {type(body).__name__}")
+        wanted.decode(data)
     elif codec is Codec.JSON and data:
         jsonfeed.loads(data)
+    return data
 
 
 @dataclass(slots=True)

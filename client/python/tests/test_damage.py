@@ -1,0 +1,46 @@
+"""A distributor that breaks the protocol, played from bytes that are written out here."""
+
+import socket
+import struct
+import tempfile
+import threading
+import unittest
+
+from fixture import PATIENCE
+
+import tickbus
+
+IMAGE = bytes([6, 1, 1, 9, 0, 0, 8, 1]) + b"A" + bytes([1, 0, 2, 0, 1]) + b"x"  # a channel, a name and an image
+
+
+def answer(connection, type_, body):
+    size, _, id_ = struct.unpack("<IBxxxI", connection.recv(12, socket.MSG_WAITALL))
+    request = connection.recv(size, socket.MSG_WAITALL)
+    connection.sendall(struct.pack("<IBxxxI", len(body), type_, id_) + body)
+    return request
+
+
+def play(listener, records):
+    with listener.accept()[0] as connection:
+        answer(connection, 2, struct.pack("<HQ??HI", 1, 1, True, False, 0, 0))
+        chunk = answer(connection, 3, b"")[:8] + struct.pack("<??I", False, False, len(records)) + records
+        connection.sendall(struct.pack("<IBxxxI", len(chunk), 6, 0) + chunk)
+        connection.recv(1)
+
+
+class Damage(unittest.TestCase):
+    def test_a_bad_record_makes_topics_stale_and_is_raised(self):
+        for bad in [99], [1, 5, 2, 0, 0], [1, 0, 2, 0, 9], [1, 0, 0x82], [7, 3], [10, 1, 0]:
+            with (
+                self.subTest(bad),
+                tempfile.TemporaryDirectory() as directory,
+                socket.socket(socket.AF_UNIX) as listener,
+            ):
+                listener.bind(directory + "/s")
+                listener.listen()
+                threading.Thread(target=play, args=(listener, IMAGE + bytes(bad)), daemon=True).start()
+                with tickbus.connect(directory + "/s") as bus:
+                    sub = bus.subscribe("F")
+                    self.assertEqual(sub.get(PATIENCE).data, b"x")
+                    self.assertIs(sub.get(PATIENCE).status, tickbus.Status.STALE)
+                    self.assertRaisesRegex(tickbus.Error, "reading from the distributor", sub.get, PATIENCE)
