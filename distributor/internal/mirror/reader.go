@@ -117,11 +117,12 @@ func (r *Reader) write(promptly bool) error {
 		if err != nil || len(batch) == 0 {
 			return err
 		}
-		if d.Load(batch); !r.unreported && r.Progress != nil {
-			r.unreported = true
-			r.due.Reset(progressEvery)
-		}
+		d.Load(batch)
 		r.large = len(batch) >= stream.SmallBatch
+	}
+	if !r.unreported && r.Progress != nil { // also for the rest of a stand-in's batch
+		r.unreported = true
+		r.due.Reset(progressEvery)
 	}
 	defer r.release()
 	for {
