@@ -215,13 +215,19 @@ func (s *Session) armChime() (fenced bool, timeout time.Duration) {
 
 // standIn makes one round for a seated session; see lane.Chime.Doze.
 func (s *Session) standIn() bool {
+	if len(s.reading) > lane.MaxStandInLanes {
+		return false
+	}
 	s.hook.Reading = true
-	s.read(0)
+	for _, src := range s.reading {
+		src.PollPromptly()
+	}
 	if s.hook.Reading = false; !s.hook.StandIn() {
 		return false
 	}
 	fenced, timeout := s.armChime()
-	return fenced && timeout == lane.LongestChimeSleep && !s.ready()
+	return fenced && timeout == lane.LongestChimeSleep && s.interrupt.Load() == 0 &&
+		!slices.ContainsFunc(s.reading, func(src *source) bool { return !src.Idle() })
 }
 
 func (s *Session) ready() bool {

@@ -109,6 +109,14 @@ func (s *sleepers) add(c *Chime, bell ringbuf.Bell) (first bool, armed uint32) {
 	return first, bell.Arm()
 }
 
+// forget keeps a lane with no commits from gathering the chimes of readers that
+// have left. The first stays, since its value is the one being waited on.
+func (s *sleepers) forget(c *Chime) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.chimes, c)
+}
+
 func (s *sleepers) wake() {
 	s.wakeOthers().Ring()
 }

@@ -41,6 +41,7 @@ type Follower struct {
 	standby
 	conflation conflation
 	letGo      atomic.Bool
+	chime      *Chime // the last that it armed
 }
 
 // Start says where in a lane a follower begins.
@@ -183,6 +184,9 @@ func (f *Follower) hold() {
 
 // Close gives up the slot and unmaps the lane.
 func (f *Follower) Close() {
+	if f.chime != nil {
+		f.sleepers.forget(f.chime)
+	}
 	f.reader.Close()
 	f.Mapping.Close()
 }

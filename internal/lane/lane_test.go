@@ -130,3 +130,20 @@ func TestAnEndedSourceIsNeverLiveAgain(t *testing.T) {
 		t.Errorf("got %q", f.got)
 	}
 }
+
+func TestAnIdleLaneForgetsSleepersThatHaveLeft(t *testing.T) {
+	w := must(Create(must(Limits{RingSize: 16 << 10}.Layout(false)), nil, nil))
+	defer w.Close()
+	m := must(Map(must(w.Files())))
+	defer m.Close()
+	m.WrittenBy(w)
+	for range 10 {
+		_, seated, err := m.Seat(false)
+		f := must(Follow(must(seated, err), Following{Interrupt: new(atomic.Uint32)}))
+		f.ArmChime(NewChime())
+		f.Close()
+	}
+	if kept := len(w.sleepers.chimes); kept > 0 {
+		t.Errorf("%d chimes are kept", kept)
+	}
+}

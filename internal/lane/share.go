@@ -229,6 +229,19 @@ func (f *Follower) takeTurn() {
 	}
 }
 
+// tryTurn is takeTurn, unless that would wait.
+func (f *Follower) tryTurn() bool {
+	s := f.seat
+	if s == nil {
+		return true
+	}
+	if !s.turn.TryLock() {
+		return false
+	}
+	f.reader.Borrow(s.guard)
+	return true
+}
+
 func (f *Follower) endTurn() {
 	if s := f.seat; s != nil {
 		s.turn.Unlock()

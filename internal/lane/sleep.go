@@ -29,6 +29,7 @@ func (f *Follower) ArmForDeath(words *shm.WaitSet) {
 
 // ArmChime is Arm for a follower that has a seat, or reads a private lane.
 func (f *Follower) ArmChime(c *Chime) (fenced bool) {
+	f.chime = c
 	first, armed := f.sleepers.add(c, f.DataBell())
 	if first && f.seat != nil && f.seat.armed != nil {
 		select {
@@ -46,6 +47,10 @@ func (f *Follower) Ready() bool {
 	}
 	f.takeTurn()
 	defer f.endTurn()
+	return f.hasWork()
+}
+
+func (f *Follower) hasWork() bool {
 	return f.Joining() || f.duty == retiring || f.veil.sweeping() || f.wantedVeil() != f.veil.reason ||
 		(f.reader.Ready() || f.ending.reason != 0) && !f.sends.waiting()
 }

@@ -213,17 +213,18 @@ func (p *Pump) ready() bool {
 // takes at most a third of that one's time, and leaves a burst to be batched.
 func (p *Pump) sendNow() bool {
 	began := time.Now()
-	if began.Before(p.restUntil) || p.Interrupt.Load() != 0 || len(p.barriers) > 0 {
+	if began.Before(p.restUntil) || p.Interrupt.Load() != 0 || len(p.barriers) > 0 || len(p.lanes) > lane.MaxStandInLanes {
 		return false
 	}
 	for _, c := range p.lanes {
 		if c.readable() {
-			c.Poll(0)
+			c.PollPromptly()
 		}
 	}
 	sent := p.encoder.TryFlushTo(p.out)
 	p.restUntil = began.Add(3 * min(time.Since(began), longestSend))
-	return sent && p.arm() && !p.ready()
+	return sent && p.arm() && p.Interrupt.Load() == 0 &&
+		!slices.ContainsFunc(p.lanes, func(c *carried) bool { return c.Ended() || !c.readable() || !c.Idle() })
 }
 
 func (p *Pump) finish() {
