@@ -1,0 +1,59 @@
+# make          builds libtickbus.a, libtickbus.so and the examples in $(OUT)
+# make install  installs the libraries, headers and tickbus.pc under $(DESTDIR)$(PREFIX)
+
+.PHONY: all install lint clean
+
+VERSION = 1.0.0
+SONAME = libtickbus.so.1
+
+OUT ?= ../../bin/c
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+CFLAGS ?= -O2 -g
+OBJCOPY ?= objcopy
+
+WARNINGS = -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
+COMPILE = $(CC) -std=c11 -D_GNU_SOURCE -Iinclude -pthread $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
+
+HEADERS = $(wildcard include/*.h src/*.h)
+OBJECTS = $(patsubst src/%.c,$(OUT)/objects/%.o,$(wildcard src/*.c))
+EXAMPLES = $(patsubst examples/%.c,$(OUT)/%,$(wildcard examples/*.c))
+
+all: $(OUT)/libtickbus.a $(OUT)/libtickbus.so $(EXAMPLES)
+
+$(OUT)/objects/%.o: src/%.c $(HEADERS)
+	@mkdir -p $(@D)
+	$(COMPILE) -fPIC -fvisibility=hidden -c -o $@ $<
+
+# One object, with its inner names made local, so that they cannot clash with a program's.
+$(OUT)/libtickbus.a: $(OBJECTS)
+	$(CC) -r -nostdlib -o $(OUT)/tickbus.o $^
+	$(OBJCOPY) --localize-hidden $(OUT)/tickbus.o
+	$(AR) rcs $@ $(OUT)/tickbus.o
+
+$(OUT)/libtickbus.so: $(OBJECTS)
+	$(COMPILE) -shared -Wl,-soname,$(SONAME) $(LDFLAGS) -o $(OUT)/$(SONAME) $^
+	ln -sf $(SONAME) $@
+
+$(OUT)/%: examples/%.c $(OUT)/libtickbus.a
+	$(COMPILE) $(LDFLAGS) -o $@ $^
+
+# The programs that the Go tests drive.
+$(OUT)/%: testdata/%.c $(OUT)/libtickbus.a
+	$(COMPILE) $(LDFLAGS) -o $@ $^
+
+install: $(OUT)/libtickbus.a $(OUT)/libtickbus.so
+	install -d '$(DESTDIR)$(INCLUDEDIR)' '$(DESTDIR)$(LIBDIR)/pkgconfig'
+	install -m 644 include/*.h '$(DESTDIR)$(INCLUDEDIR)'
+	install -m 644 $(OUT)/libtickbus.a $(OUT)/$(SONAME) '$(DESTDIR)$(LIBDIR)'
+	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libtickbus.so'
+	sed -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@INCLUDEDIR@|$(INCLUDEDIR)|' -e 's|@VERSION@|$(VERSION)|' \
+		tickbus.pc.in >'$(DESTDIR)$(LIBDIR)/pkgconfig/tickbus.pc'
+
+lint:
+	cppcheck --quiet --error-exitcode=1 --enable=warning,style,performance,portability --inline-suppr --std=c11 --library=gnu,posix \
+		-D__linux__ -D__LP64__ -D__x86_64__ -D__BYTE_ORDER__=1 -D__ORDER_LITTLE_ENDIAN__=1 -Iinclude src examples testdata
+
+clean:
+	rm -rf $(OUT)

@@ -1,0 +1,200 @@
+#include "follower.h"
+
+static int take_place(struct follower *f, const struct offer *offer) {
+    if (offer->start > AT_HEAD_AFTER_GAP) return fail(TICKBUS_ERR_UNSUPPORTED, "the offer has the unknown start %d", offer->start);
+    int err = lane_take_slot(&f->lane, offer->slot);
+    if (err) return err;
+    reader_init(&f->reader, &f->lane, offer->slot);
+    if (f->lane.group_size) {
+        f->duty = WAITING;
+        f->joined_ready = offer->start != AT_FIRST && f->lane.header->readiness != NOT_READY;
+        f->overlapped = offer->overlapped;
+    }
+    if (offer->start == AT_HEAD) {
+        err = reader_join(&f->reader);
+        reader_report(&f->reader);
+    }
+    return err;
+}
+
+int follower_open(const struct offer *offer, const int files[LANE_FILES], bool observer, struct follower **out) {
+    struct follower *f = allocate(sizeof *f);
+    int err = lane_map(&f->lane, files);
+    if (!err) err = take_place(f, offer);
+    if (err) {
+        follower_close(f);
+        return err;
+    }
+    f->epoch = 1;
+    f->source = offer->source;
+    f->slot = offer->slot;
+    f->holds = (f->lane.layout.flags & LANE_LOSSLESS) && !observer;
+    f->join.late = offer->start == AT_HEAD_AFTER_GAP;
+    f->blank = (tickbus_message){.topic = "", .source = f->lane.layout.origin ? f->lane.layout.origin : f->source, .codec = offer->codec};
+    f->listener.pulse = offer->pulse;
+    f->listener.looks = offer->looks;
+    if (f->lane.layout.heartbeat) follower_listen(f, 0);
+    *out = f;
+    return 0;
+}
+
+void follower_close(struct follower *f) {
+    if (f->reader.lane) reader_close(&f->reader);
+    lane_close(&f->lane);
+    sends_drop_below(&f->sends, UINT64_MAX);
+    map_clear(&f->sends.lost.state);
+    routes_free(f);
+    free(f->taps.items);
+    free(f->predecessors.items);
+    free(f);
+}
+
+static void handle_gap(struct follower *f) {
+    struct reader *r = &f->reader;
+    uint64_t from = r->seq;
+    reader_advance(r);
+    uint64_t lost = follower_unseen(f, from, u64_at(r->record.data + r->record.size - 8));
+    if (r->record.kind == RECORD_GAP || lost) follower_say_gap(f, lost);
+}
+
+/* Passes a record that has a topic. */
+static int handle_topic(struct follower *f) {
+    struct reader *r = &f->reader;
+    uint32_t topic = r->record.topic;
+    int err = route_refresh(f, topic);
+    if (err == BUSY) { /* with this record to build on, the table may not be needed */
+        reader_remember(r);
+        err = route_refresh(f, topic);
+    }
+    if (err < 0) return err;
+    struct route *rt = &f->routes[topic];
+    if (r->record.kind == RECORD_SENT_STATE || r->record.kind == RECORD_SENT_EVENT) return follower_take_marker(f, rt);
+    reader_advance(r);
+    for (uint32_t i = 0; i < rt->count; i++) link_pass_on(f, rt, &route_links(rt)[i]);
+    route_reconsider(f, topic);
+    return 0;
+}
+
+/* Passes any record, by the general path. It stays out of line to keep read_ring small. */
+__attribute__((noinline)) static int handle_next(struct follower *f) {
+    struct reader *r = &f->reader;
+    int found = reader_peek(r);
+    if (found != FOUND) return found;
+    if (*f->interrupt) return 0; /* peeking may have gone on to a newer record */
+    switch (r->record.kind) {
+    case RECORD_GAP:
+    case RECORD_SKIP: handle_gap(f); return 0;
+    case RECORD_SYNCED:
+        reader_advance(r);
+        follower_owe_synced(f);
+        return 0;
+    default: return handle_topic(f);
+    }
+}
+
+/* Passes a message by its topic's shortcut, and reports whether it had one. */
+static inline bool take_shortcut(struct follower *f, uint64_t word) {
+    struct reader *r = &f->reader;
+    if (word_topic(word) >= f->route_count || !reader_fits(r, word)) return false;
+    const struct shortcut *s = &f->shortcuts[word_topic(word)];
+    if (s->epoch != f->epoch || !(s->kinds >> word_kind(word) & 1) || !reader_settled(r)) return false;
+    const struct record_header *record = reader_at(r, r->offset);
+    r->offset += record_size(word_size(word));
+    r->seq++;
+    const struct binding *to = s->to;
+    if (!to) return true;
+    tickbus_message *m = &f->direct;
+    m->data = record->body;
+    m->size = word_size(word);
+    m->topic = s->name;
+    m->topic_size = s->name_size;
+    m->pattern = to->pattern.text;
+    m->seq = r->seq;
+    m->time = record->time;
+    m->kind = word_kind(word);
+    to->handler(to->context, m);
+    return true;
+}
+
+/* The interrupt is loaded after the commit word, so a record is never handled before what
+ * the session was told of earlier, such as a lane to drain first or a closed subscription. */
+static int read_ring(struct follower *f, unsigned spins) {
+    struct reader *r = &f->reader;
+    int n = 0;
+    for (uint64_t word = reader_spin(r, spins); word && n < POLL_BATCH && !load_acquire(f->interrupt); word = reader_look(r), n++) {
+        if ((n & 7) == 7) reader_prefetch(r, n == 7);
+        if (__builtin_expect(take_shortcut(f, word), 1)) continue;
+        int outcome = handle_next(f);
+        if (outcome == AWAITING_SEND) break;
+        if (outcome) {
+            follower_recover(f, outcome);
+            return n + 1;
+        }
+    }
+    if (n) reader_report(r);
+    return n;
+}
+
+/* Follows a look at the ring that found nothing. */
+static int note_drained(struct follower *f) {
+    if (!f->ending) return 0;
+    f->drained = true;
+    *f->interrupt = 1;
+    return 1;
+}
+
+static int poll_unsettled(struct follower *f) {
+    /* Looking first keeps a message that ends a silence from being marked silent. */
+    bool arrived = reader_look(&f->reader);
+    int n = veil_sweep(f);
+    if (n) return n;
+    if (f->duty == RETIRING) {
+        follower_suspend(f);
+        return 1;
+    }
+    bool joining = follower_joining(f);
+    if (joining) n = join_walk(f);
+    /* Stopping once the walk is over lets synced come before live data. */
+    if (!f->drained && joining == follower_joining(f)) n += arrived ? read_ring(f, 0) : note_drained(f);
+    if (joining) *f->interrupt = 1;
+    return n;
+}
+
+static bool became_ready(const struct follower *f) { return !f->ready && f->lane.header->readiness != NOT_READY; }
+
+int follower_poll(struct follower *f, unsigned spins) {
+    if (f->calm) {
+        int n = read_ring(f, spins);
+        if (n || !(load_acquire(&f->reader.header->life) & LIFE_OWNER_DIED)) return n;
+    }
+    if (!follower_followed(f)) {
+        if (!became_ready(f)) return 0;
+        *f->interrupt = 1;
+        return 1;
+    }
+    int n = poll_unsettled(f);
+    f->calm = f->duty == LEADING && !f->veil.reason && !veil_sweeping(f) && !follower_fate(f) && !follower_silent(f) && !follower_joining(f);
+    return n;
+}
+
+bool follower_arm(struct follower *f, wait_set *words) {
+    if (!follower_followed(f)) {
+        wait_set_add(words, &f->lane.header->readiness, NOT_READY);
+        return true;
+    }
+    futex *bell = &f->lane.readers->data_bell;
+    wait_set_add(words, bell, bell_arm(bell));
+    return f->lane.header->fenced;
+}
+
+/* The lifeline tells of a death too, later, so a sleeper can do without this word. */
+void follower_arm_for_death(const struct follower *f, wait_set *words) {
+    uint32_t life = f->lane.header->life;
+    if (follower_followed(f) && !(life & LIFE_OWNER_DIED) && words->count < MAX_WAIT_WORDS) wait_set_add(words, &f->lane.header->life, life);
+}
+
+bool follower_has_work(struct follower *f) {
+    if (!follower_followed(f)) return became_ready(f);
+    return follower_joining(f) || f->duty == RETIRING || veil_sweeping(f) || veil_wanted(f) != f->veil.reason ||
+           ((reader_look(&f->reader) || f->ending) && !sends_waiting(&f->sends));
+}

@@ -1,0 +1,270 @@
+/* Delivers one lane to a watch's subscriptions. The keeper makes it, and then, but for
+ * its listener, it belongs to the session's thread. No handler can reach it. */
+#pragma once
+#include "condition.h"
+#include "reader.h"
+#include "sends.h"
+#include "subscription.h"
+
+enum {
+    POLL_BATCH = 256,  /* bounds the records, or topics, that one poll handles */
+    MAX_LAPS = 16,     /* merging two can only repeat a snapshot */
+    AWAITING_SEND = BUSY + 1,
+};
+
+/* Where an Offer says to begin. */
+enum start { AT_HEAD, AT_FIRST, AT_HEAD_AFTER_GAP };
+
+/* What a subscription has been told of a topic. */
+struct standing {
+    uint8_t code; /* never CODE_NO_IMAGE */
+    bool orphans; /* it has no image for the deltas */
+};
+
+/* One subscription's place in one topic. */
+struct link {
+    uint64_t pos; /* its state includes the records up to here */
+    struct binding *binding;
+    uint32_t tap;
+    struct standing standing;
+    bool imaged : 1; /* it has this source's image */
+    bool seen : 1;   /* it knows that this source has the topic */
+    bool owed : 1;   /* it may have missed a change */
+    bool left : 1;   /* it was left stale when this source was passed over */
+};
+
+/* Who gets one topic. */
+struct route {
+    struct link one;   /* if there are fewer than two */
+    struct link *many; /* otherwise */
+    char *name;        /* once it has had a link */
+    /* The follower's when the links were last matched. A route of an earlier epoch may
+     * lack a link, or have one whose subscription has been freed. */
+    uint32_t epoch;
+    uint32_t count;
+    uint8_t name_size;
+    bool direct; /* its link has been getting messages by a shortcut, so its pos is behind */
+    bool owed;   /* a link is owed a snapshot */
+};
+
+/* All that the usual message needs of its route: one that goes to a single subscription
+ * with nothing special about it, or to none. */
+struct shortcut {
+    uint32_t epoch; /* it holds only while this is the follower's */
+    uint16_t kinds; /* a bit for each that it is good for */
+    uint8_t name_size;
+    const struct binding *to; /* NULL if nobody wants the message */
+    const char *name;
+};
+
+/* A subscription on one lane. */
+struct tap {
+    tickbus_subscription *subscription; /* or NULL */
+    uint32_t epoch;                     /* when it was added */
+    uint64_t from;                      /* it has no claim on the records below this position */
+    uint64_t due;                       /* the walk's progress at which it has been all the way round */
+};
+
+/* The walk over the table that joins new subscriptions and heals lapped ones. It runs
+ * between live messages, and a topic that ticks is refreshed out of turn, so nothing is
+ * buffered. When it has to start again it does so from where it is, so every topic gets its turn. */
+struct join {
+    uint32_t left, next, topics;
+    uint32_t stalls; /* tries at the next topic since the ring last had anything */
+    bool late;       /* the follower starts with a gap */
+    bool recall;     /* the reader must recall before it reads state */
+    bool owes_synced;
+    uint64_t progress;  /* counts topics visited */
+    uint64_t lap_due;   /* the progress at which the last lap is healed */
+    uint64_t lap_pos;   /* where the reader went on after it */
+    uint32_t lap_epoch; /* routes older than this may have missed records */
+    uint32_t lap_count;
+    struct lap { /* not yet healed: routes older than the epoch are current below the position */
+        uint32_t epoch;
+        uint64_t from;
+    } laps[MAX_LAPS];
+};
+
+/* Makes all of a source's topics show as stale. A change of veil is swept over the topics
+ * before anything else is delivered, so what a subscription was last told follows from a
+ * link's standing and the veil alone. */
+struct veil {
+    uint8_t reason; /* 0: there is none */
+    uint8_t before; /* differs from reason during a sweep */
+    size_t next;    /* topic */
+};
+
+/* A follower's part in its failover group. One in no group always leads. */
+enum duty {
+    LEADING,
+    RETIRING,    /* it is saying that its topics are stale, and will be passed over */
+    WAITING,     /* it has delivered nothing yet, and keeps its place in the ring */
+    PASSED_OVER, /* it has no place, and costs its writer nothing */
+};
+
+/* What the keeper has seen of the writer. It counts looks at the pulse and not time, so a
+ * process that was itself stopped accuses nobody. */
+struct listener {
+    uint64_t pulse;
+    unsigned looks; /* since the first that found this pulse */
+    int64_t look_at;
+    _Atomic uint64_t silent_at; /* 1 + the pulse at which the writer fell silent, or 0 */
+    atomic_bool hung_up;
+};
+
+typedef ARRAY(struct follower *) follower_array;
+
+struct follower {
+    /* While it is not 0, polling returns before the next message. The follower sets it too,
+     * whenever its watch may have something to settle. */
+    _Atomic uint32_t *interrupt;
+    uint32_t epoch; /* goes up whenever the routes may be out of date */
+    bool calm;      /* there is nothing to do but read the ring */
+    struct shortcut *shortcuts;
+    size_t route_count;
+    tickbus_message direct; /* of the usual path, which sets only what changes */
+    struct reader reader;
+
+    struct route *routes; /* by topic, like the shortcuts */
+    ARRAY(struct tap) taps;
+    ARRAY(struct link) links; /* scratch */
+    tickbus_message blank;
+    struct join join;
+    struct veil veil;
+    struct sends sends;
+    uint8_t ending; /* why the writer is gone, or 0 */
+    bool drained;
+    bool told_death; /* the life word's other waiters have been woken */
+
+    enum duty duty;
+    bool ready;        /* its writer is, as of the last review */
+    bool joined_ready; /* its place is past the writer's warm-up */
+    bool overlapped;   /* another member may have been followed since the lane began */
+    bool holds;        /* a lossless writer waits for it while it leads */
+
+    /* Those that had ended by the time this lane came. They are drained first, so that this
+     * one's images are never followed by their deltas or stale. */
+    follower_array predecessors;
+    struct watch *watch;
+    uint64_t source; /* that the lane is registered under; blank has the one that messages carry */
+    uint32_t slot;
+    struct listener listener;
+    struct lane lane;
+    struct failure failure; /* why it gave the lane up */
+};
+
+struct offer {
+    uint64_t watch, source, serial, pulse;
+    uint32_t slot;
+    uint8_t codec, start, looks;
+    bool overlapped;
+};
+
+/* follower.c */
+
+/* Maps a lane and takes a place in it. It takes the descriptors over, even if it fails. */
+int follower_open(const struct offer *, const int files[LANE_FILES], bool observer, struct follower **);
+void follower_close(struct follower *);
+/* Does a bounded amount of work, and returns how much. If there is none, it first looks spins more times. */
+int follower_poll(struct follower *, unsigned spins);
+/* Asks to be woken for the next work, and reports whether the writer is sure to see that. */
+bool follower_arm(struct follower *, wait_set *);
+void follower_arm_for_death(const struct follower *, wait_set *);
+/* After arming, reports whether there is work that no word will announce. */
+bool follower_has_work(struct follower *);
+
+/* route.c */
+
+/* Brings a topic's route up to date, and delivers the snapshots that it owes. After BUSY they are still owed. */
+int route_refresh(struct follower *, uint32_t topic);
+/* Makes a topic's shortcut agree with its route. */
+void route_reconsider(struct follower *, uint32_t topic);
+/* Makes every link start afresh, but for what its subscription may still hold. */
+void routes_leave(struct follower *);
+/* Adds every topic seen so far to the subscriptions that are collecting. */
+void routes_claim_again(struct follower *);
+void routes_free(struct follower *);
+/* Reports whether a link's tap is still the one that it was made for. */
+bool link_attached(const struct follower *, const struct route *, const struct link *);
+
+static inline struct link *route_links(struct route *rt) { return rt->count < 2 ? &rt->one : rt->many; }
+
+/* link.c */
+
+/* Notes that a link's subscription knows of the topic. */
+void link_claim(const struct route *, struct link *);
+/* Gives a link the message or status that the reader has just passed. */
+void link_pass_on(struct follower *, const struct route *, struct link *);
+/* Gives a link the state that the reader has just read, if that is news to it. */
+void link_hand_over(struct follower *, const struct route *, struct link *);
+/* Says a link's status. If its image has been dropped, it first says that, where the status would hide it. */
+void link_say_standing(const struct follower *, const struct route *, const struct link *, bool dropped);
+/* Follows a message that would otherwise leave its topic looking live. */
+void link_say_veil(const struct follower *, const struct route *, const struct link *);
+struct status standing_under(struct standing, uint8_t veil);
+
+/* join.c */
+
+/* Starts delivering to a subscription. Topics with records below the follower's place, or
+ * below since if it is behind that, begin with a snapshot. */
+void follower_add(struct follower *, tickbus_subscription *, uint64_t since);
+void follower_remove(struct follower *, const tickbus_subscription *);
+/* Reports whether snapshots are still to come for a subscription. */
+bool follower_owes(const struct follower *, const tickbus_subscription *);
+void follower_owe_synced(struct follower *);
+void follower_say_gap(const struct follower *, uint64_t lost);
+/* Corrects the count of a gap that began after a seq, by what earlier lanes of its origin had. */
+uint64_t follower_unseen(const struct follower *, uint64_t from, uint64_t lost);
+/* Heals after LAPPED, and gives the lane up after an error. */
+void follower_recover(struct follower *, int outcome);
+/* Begins a full round, and returns the progress at which it ends. */
+uint64_t join_restart(struct follower *);
+/* Tells of a gap that began at a position, and begins to heal it. */
+void join_heal(struct follower *, uint64_t from, uint64_t lost);
+int join_walk(struct follower *);
+/* Returns the position below which a route has missed no record. */
+uint64_t join_current_below(const struct follower *, const struct route *);
+
+static inline bool follower_joining(const struct follower *f) { return f->join.left || f->join.late; }
+
+/* ending.c */
+
+/* Reports whether the kernel has begun to end the writer's process. A last record may yet come. */
+bool follower_dying(struct follower *);
+/* Asks the kernel whether the writer is gone or dying, and if so begins to end. */
+bool follower_check_gone(struct follower *);
+/* Returns why the writer is known to be gone, or 0. */
+uint8_t follower_fate(struct follower *);
+/* Reports whether the writer has broken its promise, and shown no sign of life since. */
+bool follower_silent(const struct follower *);
+/* Counts some looks at the pulse, for the keeper, and reports whether follower_silent may have changed. */
+bool follower_listen(struct follower *, unsigned looks);
+/* Reports whether it has delivered all that it has, and said that its writer is silent or gone. */
+bool follower_lapsed(const struct follower *);
+/* Reports whether a successor may go ahead. */
+bool follower_drained(const struct follower *);
+/* Reports whether it has delivered all that it ever will. */
+bool follower_done(const struct follower *);
+uint8_t veil_wanted(struct follower *);
+/* Moves the veil towards the one that is due, and returns how much it did. */
+int veil_sweep(struct follower *);
+
+static inline bool veil_sweeping(const struct follower *f) { return f->veil.before != f->veil.reason; }
+
+/* sends.c */
+
+/* Takes a send over. */
+void follower_queue_send(struct follower *, struct send *);
+/* Tells of a gap for them at once, since a lap may skip their markers. */
+void follower_lose_sends(struct follower *, const struct lost_sends *);
+/* Passes the marker that the reader has found, or returns AWAITING_SEND. */
+int follower_take_marker(struct follower *, struct route *);
+
+/* standby.c */
+
+/* Settles which member of each failover group is followed. */
+void elect(const follower_array *);
+void follower_suspend(struct follower *);
+bool all_drained(const follower_array *);
+
+static inline bool follower_followed(const struct follower *f) { return f->duty <= RETIRING; }

@@ -1,0 +1,132 @@
+/* Joining and healing: see struct join. */
+#include "follower.h"
+#include "watch.h"
+
+/* Far more than the updates that an idle writer can have queued. */
+enum { MAX_STALLS = 100000 };
+
+void follower_add(struct follower *f, tickbus_subscription *sub, uint64_t since) {
+    f->calm = false;
+    struct tap tap = {sub, ++f->epoch, MAX(reader_pos(&f->reader), since), f->join.progress};
+    if (tap.from && !f->failure.code && f->duty != PASSED_OVER) {
+        f->join.recall = true;
+        tap.due = join_restart(f);
+    }
+    while (f->taps.count <= sub->tap) array_push(&f->taps, (struct tap){0});
+    f->taps.items[sub->tap] = tap;
+}
+
+void follower_remove(struct follower *f, const tickbus_subscription *sub) {
+    f->epoch++;
+    if (sub->tap < f->taps.count) f->taps.items[sub->tap] = (struct tap){0};
+}
+
+bool follower_owes(const struct follower *f, const tickbus_subscription *sub) {
+    if (f->duty != LEADING) return f->duty == RETIRING || (f->duty == WAITING && f->ready); /* it is yet to be settled who leads */
+    if (sub->tap >= f->taps.count || !f->taps.items[sub->tap].subscription || !follower_joining(f)) return false;
+    return f->join.late || f->join.progress < MAX(f->taps.items[sub->tap].due, f->join.lap_due);
+}
+
+void follower_owe_synced(struct follower *f) {
+    f->join.owes_synced = true;
+    *f->interrupt = 1;
+}
+
+void follower_say_gap(const struct follower *f, uint64_t lost) {
+    tickbus_message m = f->blank;
+    m.kind = TICKBUS_GAP;
+    m.lost = lost;
+    for (size_t i = 0; i < f->taps.count; i++)
+        if (f->taps.items[i].subscription) subscription_deliver(f->taps.items[i].subscription, &m);
+}
+
+/* A relay that has restarted counts from 0. */
+uint64_t follower_unseen(const struct follower *f, uint64_t from, uint64_t lost) {
+    uint64_t had = watch_had(f->watch, f->blank.source);
+    return had > from && had <= f->reader.seq ? MIN(lost, f->reader.seq - had) : lost;
+}
+
+uint64_t join_restart(struct follower *f) {
+    struct join *j = &f->join;
+    uint32_t topics = lane_topics(&f->lane);
+    if (!j->left) {
+        j->next = j->lap_count = 0;
+    } else if (topics > j->topics) { /* the new topics may come before the rest of a pass that is under way */
+        if (j->lap_due > j->progress) j->lap_due += topics - j->topics;
+        for (size_t i = 0; i < f->taps.count; i++)
+            if (f->taps.items[i].due > j->progress) f->taps.items[i].due += topics - j->topics;
+    }
+    j->topics = j->left = topics;
+    f->calm = false;
+    return j->progress + topics;
+}
+
+void join_heal(struct follower *f, uint64_t from, uint64_t lost) {
+    struct join *j = &f->join;
+    j->lap_epoch = ++f->epoch;
+    j->lap_due = join_restart(f);
+    if (j->lap_count == MAX_LAPS) j->laps[--j->lap_count - 1].epoch = f->epoch - 1;
+    j->laps[j->lap_count++] = (struct lap){f->epoch, from};
+    follower_owe_synced(f);
+    follower_say_gap(f, lost + sends_drop_below(&f->sends, j->lap_pos));
+}
+
+uint64_t join_current_below(const struct follower *f, const struct route *rt) {
+    if (rt->epoch >= f->join.lap_epoch) return reader_pos(&f->reader);
+    for (uint32_t i = 0; i < f->join.lap_count; i++)
+        if (f->join.laps[i].epoch > rt->epoch) return f->join.laps[i].from;
+    return 0;
+}
+
+static void give_up(struct follower *f, int err) {
+    f->join.left = 0;
+    f->calm = false;
+    f->ending = TICKBUS_DISCONNECTED;
+    f->drained = true;
+    failure_keep(&f->failure, err);
+    *f->interrupt = 1;
+}
+
+void follower_recover(struct follower *f, int outcome) {
+    uint64_t from = reader_pos(&f->reader), passed = f->reader.seq, lost = 0;
+    int err = outcome == LAPPED ? reader_heal(&f->reader, &lost) : outcome;
+    f->join.late = false;
+    if (err) {
+        give_up(f, err);
+        return;
+    }
+    f->join.lap_pos = reader_pos(&f->reader);
+    f->join.recall = false;
+    reader_report(&f->reader);
+    join_heal(f, from, follower_unseen(f, passed, lost));
+}
+
+static int prepare_walk(struct follower *f) {
+    if (f->join.late) return LAPPED;
+    int err = f->join.recall ? reader_recall(&f->reader) : 0;
+    f->join.recall = false;
+    if (!err) err = reader_peek(&f->reader); /* no use walking if already lapped */
+    return err == FOUND ? 0 : err;
+}
+
+int join_walk(struct follower *f) {
+    struct join *j = &f->join;
+    int n = 0, outcome = prepare_walk(f);
+    for (; !outcome && j->left && n < POLL_BATCH && !*f->interrupt; n++) {
+        j->next %= j->topics;
+        outcome = route_refresh(f, j->next);
+        if (outcome) continue;
+        j->stalls = 0;
+        j->next++;
+        j->left--;
+        j->progress++;
+    }
+    if (outcome == BUSY) {
+        if (reader_look(&f->reader)) j->stalls = 0;
+        if (++j->stalls < MAX_STALLS) return n;
+        outcome = fail_corrupt("topic %u is being changed by a record that is not in the ring", j->next);
+    }
+    if (!outcome) return n;
+    follower_recover(f, outcome);
+    return n + 1;
+}

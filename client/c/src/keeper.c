@@ -1,0 +1,207 @@
+/* The bus's thread. It holds the mutex except while it waits, reads a frame or maps a lane. */
+#include <errno.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "bus.h"
+#include "clock.h"
+#include "publisher.h"
+#include "watch.h"
+
+#define FIRST_RETRY (5 * MILLISECOND)
+/* A client must be back before a new distributor serves newcomers, after 150 ms. */
+#define SLOWEST_RETRY (40 * MILLISECOND)
+/* The pause before asking again for what a new distributor refused. */
+#define RESTORE_RETRY SECOND
+
+struct keeper {
+    tickbus_bus *bus;
+    int socket; /* -1 between connections */
+    struct frame *incoming;
+    int64_t dial_at, retry, restore_at;
+    bool warned; /* of a refusal to register something again */
+};
+
+static void hang_up(struct keeper *k) {
+    tickbus_bus *bus = k->bus;
+    if (k->socket >= 0) close(k->socket);
+    for (struct frame *next; bus->outgoing; bus->outgoing = next) {
+        next = bus->outgoing->next;
+        frame_free(bus->outgoing);
+    }
+    bus->outgoing_end = &bus->outgoing;
+    bus->connected = false;
+    frame_free(k->incoming);
+    int64_t retry = MIN(MAX(2 * k->retry, FIRST_RETRY), SLOWEST_RETRY);
+    *k = (struct keeper){.bus = bus, .socket = -1, .dial_at = clock_now() + retry, .retry = retry, .restore_at = NEVER};
+}
+
+/* Notes a refusal that waiting is unlikely to mend. The first connection fails of it. */
+static int refused(tickbus_bus *bus, int err) {
+    error_prefix("connecting to %s", bus->address.sun_path);
+    if (bus->ever_connected && bus->refusal.code != err) bus_log(bus, "%s. Still trying", tickbus_last_error());
+    failure_keep(&bus->refusal, err);
+    pthread_cond_broadcast(&bus->answered);
+    return err;
+}
+
+static struct frame *hello(const tickbus_bus *bus) {
+    struct frame *f = frame_new(FRAME_HELLO, 1);
+    bytes_append(&f->body, "tickbus", 8);
+    put_number(f, 2, PROTOCOL_VERSION);
+    put_number(f, 2, PROTOCOL_VERSION);
+    put_number(f, 4, sizeof bus->secret);
+    bytes_append(&f->body, bus->secret, sizeof bus->secret);
+    put_text(f, bus->name);
+    put_text(f, bus->app);
+    put_text(f, bus->token);
+    put_number(f, 4, 0); /* no ticket */
+    put_number(f, 2, 0); /* neither streamed nor compressed */
+    put_number(f, 4, 0); /* no heartbeat: the kernel tells of the other end's going */
+    return f;
+}
+
+static int dial(struct keeper *k) {
+    tickbus_bus *bus = k->bus;
+    k->dial_at = NEVER;
+    k->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (k->socket < 0) return refused(bus, fail_errno("opening a socket"));
+    if (connect(k->socket, (struct sockaddr *)&bus->address, sizeof bus->address))
+        return errno == EACCES ? refused(bus, fail(TICKBUS_ERR_DENIED, "permission denied")) : TICKBUS_ERR_SYSTEM;
+    bus->outgoing = hello(bus);
+    bus->outgoing_end = &bus->outgoing->next;
+    return 0;
+}
+
+static void restore_later(struct keeper *k) {
+    if (!k->warned) bus_log(k->bus, "could not register again: %s. Still trying", tickbus_last_error());
+    k->warned = true;
+    k->restore_at = MIN(k->restore_at, clock_now() + RESTORE_RETRY);
+}
+
+/* Registers everything again. What the distributor already has, it ignores. */
+static void restore(struct keeper *k) {
+    tickbus_bus *bus = k->bus;
+    k->restore_at = NEVER;
+    for (size_t i = 0; i < bus->publishers.count; i++)
+        if (publisher_restore(bus->publishers.items[i])) restore_later(k);
+    for (size_t i = 0; i < bus->watches.count; i++) watch_restore(bus->watches.items[i]);
+}
+
+static int read_welcome(struct frame *f, uint64_t *instance) {
+    int err = f->header.type == FRAME_ERROR ? get_error(f) : 0;
+    if (err) return err;
+    uint64_t version = get_number(f, 2);
+    *instance = get_number(f, 8);
+    if (get_number(f, 1)) return fail(TICKBUS_ERR_UNSUPPORTED, "the bus does not offer this client shared memory");
+    if (f->header.type != FRAME_WELCOME || version != PROTOCOL_VERSION)
+        return fail(TICKBUS_ERR_UNSUPPORTED, "the answer is not a welcome in version %d of the protocol", PROTOCOL_VERSION);
+    return frame_check(f);
+}
+
+static int take_welcome(struct keeper *k, struct frame *f) {
+    tickbus_bus *bus = k->bus;
+    int err = read_welcome(f, &bus->instance);
+    if (err) return refused(bus, err);
+    bus->connected = bus->ever_connected = true;
+    bus->refusal.code = 0;
+    k->retry = 0;
+    for (size_t i = 0; i < bus->watches.count; i++) watch_forget_refusals(bus->watches.items[i]);
+    restore(k);
+    bus_repeat_requests(bus);
+    pthread_cond_broadcast(&bus->answered);
+    return 0;
+}
+
+static void take_restored(struct keeper *k, struct frame *f) {
+    int err = f->header.type == FRAME_ERROR ? get_error(f) : 0;
+    if (!err) return;
+    restore_later(k);
+    for (size_t i = 0; i < k->bus->watches.count; i++) watch_not_restored(k->bus->watches.items[i], f->header.id, err);
+}
+
+/* Unknown pushes are ignored. An error ends the connection. */
+static int dispatch(struct keeper *k, struct frame *f) {
+    if (!k->bus->connected) return take_welcome(k, f);
+    if (f->header.id & RESTORING) take_restored(k, f);
+    else if (f->header.id) bus_take_reply(k->bus, f);
+    else if (f->header.type == FRAME_ERROR) return get_error(f);
+    else if (f->header.type == FRAME_OFFER) return take_offer(k->bus, f);
+    else if (f->header.type == FRAME_MISSED) return take_missed(k->bus, f);
+    else if (f->header.type == FRAME_DELIVERY) return take_delivery(k->bus, f);
+    return 0;
+}
+
+/* Reads at most one frame, so that a flood of them holds up nothing else. */
+static int receive(struct keeper *k) {
+    if (!k->incoming) k->incoming = frame_new(0, 0);
+    bus_unlock(k->bus);
+    int whole = frame_receive(k->incoming, k->socket);
+    bus_lock(k->bus);
+    if (whole <= 0) return whole;
+    int err = dispatch(k, k->incoming);
+    frame_free(k->incoming);
+    k->incoming = NULL;
+    return err;
+}
+
+static int flush(const struct keeper *k) {
+    tickbus_bus *bus = k->bus;
+    while (bus->outgoing) {
+        struct frame *first = bus->outgoing;
+        int whole = frame_send(first, k->socket);
+        if (whole <= 0) return whole;
+        bus->outgoing = first->next;
+        frame_free(first);
+    }
+    bus->outgoing_end = &bus->outgoing;
+    return 0;
+}
+
+static void take_hang_ups(tickbus_bus *bus) {
+    struct epoll_event events[64];
+    for (int count = epoll_wait(bus->lifelines, events, 64, 0); count-- > 0;)
+        for (size_t i = 0; i < bus->watches.count; i++) watch_hung_up(bus->watches.items[i], events[count].data.u64);
+}
+
+/* Does what is due, waits for the next thing, and does that. */
+static int step(struct keeper *k) {
+    tickbus_bus *bus = k->bus;
+    int64_t now = clock_now();
+    int err = now >= k->dial_at ? dial(k) : 0;
+    if (err) return err;
+    if (now >= k->restore_at) restore(k);
+    int64_t until = MIN(k->dial_at, k->restore_at);
+    for (size_t i = 0; i < bus->watches.count; i++) watch_listen(bus->watches.items[i], now, &until);
+
+    struct pollfd files[] = {{bus->nudge, POLLIN, 0}, {bus->lifelines, POLLIN, 0}, {k->socket, bus->outgoing ? POLLIN | POLLOUT : POLLIN, 0}};
+    struct timespec timeout = clock_timespec(MAX(until - now, 0));
+    bus_unlock(bus);
+    ppoll(files, 3, until == NEVER ? NULL : &timeout, NULL);
+    eventfd_t nudges;
+    if (files[0].revents) eventfd_read(bus->nudge, &nudges);
+    bus_lock(bus);
+
+    if (files[1].revents) take_hang_ups(bus);
+    /* All that has come is read first, since it may say why writing would fail. */
+    if (files[2].revents & ~POLLOUT) err = receive(k);
+    return err || (files[2].revents & POLLHUP) || k->socket < 0 ? err : flush(k);
+}
+
+void *keeper_run(void *bus) {
+    struct keeper k = {.bus = bus, .socket = -1, .restore_at = NEVER};
+    pthread_setname_np(pthread_self(), "tickbus");
+    bus_lock(bus);
+    obituaries_own(&k.bus->obituaries);
+    while (!k.bus->closing) {
+        if (!step(&k)) continue;
+        if (k.bus->connected) bus_log(bus, "lost the distributor: %s. Local data keeps flowing. Reconnecting", tickbus_last_error());
+        hang_up(&k);
+    }
+    hang_up(&k);
+    bus_unlock(bus);
+    return NULL;
+}

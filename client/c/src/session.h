@@ -1,0 +1,40 @@
+/* A set of watches, and the loop that delivers them. */
+#pragma once
+#include "follower.h"
+
+/* What a reader in a flood knows of it; see stand_back. */
+struct flood {
+    int64_t pause;    /* 0 outside one */
+    int64_t began;    /* the present count */
+    int64_t messages; /* since then */
+};
+
+struct tickbus_session {
+    /* Any thread may set these. */
+    _Atomic uint32_t interrupt; /* the loop has something to attend to before its next message */
+    futex doorbell;             /* rung with it */
+    atomic_bool stop;
+    _Atomic size_t send_bytes; /* in its watches' tasks */
+
+    /* These never change. */
+    tickbus_bus *bus;
+    enum tickbus_wait wait;
+    bool observer;
+
+    /* These belong to its thread. */
+    bool running, has_retired;
+    follower_array reading; /* all but standbys, and those that wait for a predecessor */
+    size_t turn;            /* index in reading */
+    struct flood flood;
+    int64_t idle_since; /* 0 until a wait has been long enough to read the clock */
+    ARRAY(struct watch *) watches;
+    ARRAY(struct failure) failures;
+    wait_set words;
+};
+
+/* Interrupts the loop. It is safe in a signal handler. */
+void session_ring(tickbus_session *);
+/* Returns the session's watch of a feed, or NULL. */
+struct watch *session_find_watch(const tickbus_session *, const char *feed);
+/* Frees the retired watches. No handler may be running. */
+void session_release_retired(tickbus_session *);

@@ -1,0 +1,242 @@
+/* What a session's loop does with a watch, between reading its lanes. */
+#include <inttypes.h>
+
+#include "clock.h"
+#include "last_values.h"
+#include "session.h"
+#include "watch.h"
+
+/* More sources than a bus can name as ended. */
+enum { MAX_ACCOUNTS = 2048 };
+
+static struct place *find_account(const struct watch *w, uint64_t origin) {
+    for (size_t i = 0; i < w->accounts.count; i++)
+        if (w->accounts.items[i].source == origin) return &w->accounts.items[i];
+    return NULL;
+}
+
+static void raise_account(struct watch *w, uint64_t origin, uint64_t seq) {
+    struct place *account = find_account(w, origin);
+    if (account) account->at = MAX(account->at, seq);
+    else array_push(&w->accounts, (struct place){origin, seq});
+    if (w->accounts.count > MAX_ACCOUNTS) array_remove(&w->accounts, 0);
+}
+
+/* A lane may be drained some time before it is let go. */
+uint64_t watch_had(const struct watch *w, uint64_t origin) {
+    const struct place *account = find_account(w, origin);
+    uint64_t seq = account ? account->at : 0;
+    for (size_t i = 0; i < w->followers.count; i++) {
+        const struct follower *f = w->followers.items[i];
+        if (f->blank.source == origin && follower_drained(f)) seq = MAX(seq, f->reader.seq);
+    }
+    return seq;
+}
+
+static struct follower *find_follower(const struct watch *w, uint64_t source) {
+    for (size_t i = 0; i < w->followers.count; i++)
+        if (w->followers.items[i]->source == source) return w->followers.items[i];
+    return NULL;
+}
+
+static void list_ended(const struct watch *w, follower_array *ended) {
+    ended->count = 0;
+    for (size_t i = 0; i < w->followers.count; i++)
+        if (follower_check_gone(w->followers.items[i])) array_push(ended, w->followers.items[i]);
+}
+
+static void owe_synced(struct watch *w, tickbus_subscription *sub) {
+    w->unsynced += !sub->unsynced;
+    sub->unsynced = true;
+}
+
+static void owe_synced_to_all(struct watch *w) {
+    for (size_t i = 0; i < w->taps.count; i++)
+        if (w->taps.items[i]) owe_synced(w, w->taps.items[i]);
+}
+
+static void take_synced(struct watch *w, struct follower *f) {
+    if (f->join.owes_synced) owe_synced_to_all(w);
+    f->join.owes_synced = false;
+}
+
+static void deliver_to_all(const struct watch *w, tickbus_message *m) {
+    for (size_t i = 0; i < w->taps.count; i++)
+        if (w->taps.items[i]) subscription_deliver(w->taps.items[i], m);
+}
+
+static void say_gap(const struct watch *w, uint64_t source, uint64_t lost) {
+    deliver_to_all(w, &(tickbus_message){.feed = w->feed, .topic = "", .kind = TICKBUS_GAP, .source = source, .lost = lost});
+}
+
+static void adopt(struct watch *w, struct follower *f) {
+    list_ended(w, &f->predecessors);
+    for (size_t i = 0; i < w->taps.count; i++)
+        if (w->taps.items[i]) follower_add(f, w->taps.items[i], 0);
+    array_push(&w->followers, f);
+}
+
+static void add(struct watch *w, const struct task *task) {
+    tickbus_subscription *sub = task->subscription;
+    for (sub->tap = 0; sub->tap < w->taps.count && w->taps.items[sub->tap];) sub->tap++;
+    if (sub->tap == w->taps.count) array_push(&w->taps, NULL);
+    w->taps.items[sub->tap] = sub;
+    for (size_t i = 0; i < task->since.count; i++) {
+        struct follower *f = find_follower(w, task->since.items[i].source);
+        if (!f) continue;
+        follower_check_gone(f); /* so that a snapshot from a dead source says so */
+        follower_add(f, sub, task->since.items[i].at);
+    }
+    sub->collecting = true;
+    sub->fetches = 1;
+    owe_synced(w, sub);
+}
+
+static void remove_subscription(struct watch *w, tickbus_subscription *sub) {
+    for (size_t i = 0; i < w->followers.count; i++) follower_remove(w->followers.items[i], sub);
+    if (sub->tap != NO_TAP) w->taps.items[sub->tap] = NULL;
+    w->unsynced -= sub->unsynced;
+    bus_lock(w->bus);
+    array_drop(&w->subscriptions, sub);
+    bus_unlock(w->bus);
+    subscription_free(sub);
+}
+
+static void take_fetched(struct task *task) {
+    tickbus_subscription *sub = task->subscription;
+    last_values_clear(&sub->last_values);
+    sub->last_values = task->values;
+    task->values = (struct map){0};
+    if (!--sub->fetches && !sub->last_values.count && sub->wild.count == sub->bindings.count)
+        sub->collecting = false; /* there is nothing for a live source to claim */
+}
+
+static void take_send(const struct watch *w, struct task *task) {
+    w->session->send_bytes -= send_cost(task->send);
+    if (!task->send->message.source) deliver_to_all(w, &task->send->message); /* it has no marker */
+    struct follower *f = find_follower(w, task->send->message.source);
+    if (!f) return;
+    follower_queue_send(f, task->send);
+    task->send = NULL;
+}
+
+static void report_lost_sends(struct watch *w) {
+    bus_lock(w->bus);
+    struct lost_sends *all = w->lost_sends.items;
+    size_t count = w->lost_sends.count;
+    memset(&w->lost_sends, 0, sizeof w->lost_sends);
+    bus_unlock(w->bus);
+    for (size_t i = 0; i < count; i++) {
+        struct follower *f = find_follower(w, all[i].source);
+        if (f) {
+            follower_lose_sends(f, &all[i]);
+        } else {
+            say_gap(w, all[i].source, all[i].count);
+            owe_synced_to_all(w);
+        }
+        map_clear(&all[i].state);
+    }
+    free(all);
+}
+
+static void run_task(struct watch *w, struct task *task) {
+    switch (task->kind) {
+    case TASK_ADOPT: adopt(w, task->follower); break;
+    case TASK_ADD: add(w, task); break;
+    case TASK_REMOVE: remove_subscription(w, task->subscription); break;
+    case TASK_FETCHED: take_fetched(task); break;
+    case TASK_SEND: take_send(w, task); break;
+    case TASK_LOST_SENDS: report_lost_sends(w); break;
+    case TASK_FAIL: array_push(&w->session->failures, *task->failure); break;
+    case TASK_MISSED:
+        for (size_t i = 0; i < task->missed.count; i++) array_push(&w->missing, task->missed.items[i]);
+        list_ended(w, &w->missing_after);
+        break;
+    }
+}
+
+static void run_tasks(struct watch *w) {
+    bus_lock(w->bus);
+    struct task *task = w->tasks;
+    w->tasks = NULL;
+    w->tasks_end = &w->tasks;
+    w->has_tasks = false;
+    bus_unlock(w->bus);
+    for (struct task *next; task; task = next) {
+        next = task->next;
+        run_task(w, task);
+        task_free(task);
+    }
+}
+
+/* Says a gap for those of a missed source's messages that the watch has yet to be told of. */
+static void account_for(struct watch *w, const struct missed *m) {
+    uint64_t had = watch_had(w, m->origin);
+    if (m->origin) raise_account(w, m->origin, m->messages);
+    if (m->ago > clock_now() - w->began || (had && had >= m->messages)) return;
+    say_gap(w, m->origin, m->messages - MIN(MAX(had, m->arrived), m->messages));
+}
+
+/* Makes up for sources that came and went unseen: a gap for each, and then the last values. */
+static void catch_up(struct watch *w) {
+    for (size_t i = 0; i < w->missing.count; i++) account_for(w, &w->missing.items[i]);
+    w->missing.count = 0;
+    bus_lock(w->bus);
+    for (size_t i = 0; i < w->taps.count; i++) {
+        tickbus_subscription *sub = w->taps.items[i];
+        if (!sub || sub->closed) continue;
+        sub->collecting = true;
+        sub->fetches++;
+        last_values_start_fetch(sub);
+    }
+    bus_unlock(w->bus);
+    for (size_t i = 0; i < w->followers.count; i++) routes_claim_again(w->followers.items[i]);
+    owe_synced_to_all(w);
+}
+
+static void drop_follower(struct watch *w, struct follower *f) {
+    array_drop(&w->followers, f);
+    array_drop(&w->missing_after, f);
+    for (size_t i = 0; i < w->followers.count; i++) array_drop(&w->followers.items[i]->predecessors, f);
+    take_synced(w, f);
+    int err = failure_raise(&f->failure);
+    if (err) {
+        failure_keep(&f->failure, fail_in(err, "feed \"%s\", source %016" PRIx64, w->feed, f->blank.source));
+        array_push(&w->session->failures, f->failure);
+    }
+    /* A cluster tells a node that has restarted of the sources that it had itself, so those count too. */
+    if (f->lane.layout.origin || !err) raise_account(w, f->blank.source, f->ending == TICKBUS_DISCONNECTED ? f->reader.seq : UINT64_MAX);
+    watch_finish(w, f);
+}
+
+/* Takes note of what the keeper and the writer have said. */
+static void review(struct follower *f) {
+    if (f->listener.hung_up) follower_check_gone(f);
+    f->ready = f->ready || f->lane.header->readiness != NOT_READY;
+    f->calm = f->calm && !follower_silent(f);
+}
+
+static bool is_owed(const struct watch *w, const tickbus_subscription *sub) {
+    for (size_t i = 0; i < w->followers.count; i++)
+        if (follower_owes(w->followers.items[i], sub)) return true;
+    return sub->fetches;
+}
+
+void watch_attend(struct watch *w) {
+    if (w->has_tasks) run_tasks(w);
+    for (size_t i = 0; i < w->followers.count;) {
+        struct follower *f = w->followers.items[i];
+        review(f);
+        if (follower_done(f)) drop_follower(w, f);
+        else i++;
+    }
+    elect(&w->followers);
+    for (size_t i = 0; i < w->followers.count; i++) take_synced(w, w->followers.items[i]);
+    if (w->missing.count && all_drained(&w->missing_after)) catch_up(w);
+    for (size_t i = 0; w->unsynced && i < w->taps.count; i++) {
+        tickbus_subscription *sub = w->taps.items[i];
+        if (!sub || !sub->unsynced || is_owed(w, sub)) continue;
+        w->unsynced--;
+        subscription_sync(sub);
+    }
+}

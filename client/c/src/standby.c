@@ -1,0 +1,114 @@
+/* Failover groups. All that the choice of a leader goes by is in the members' lanes, so it
+ * needs no distributor, and sessions that have caught up agree. */
+#include "follower.h"
+
+/* How good a leader a member would make, in rising order. */
+enum fitness { UNFIT, LAST_RESORT, FIT };
+
+bool all_drained(const follower_array *followers) {
+    for (size_t i = 0; i < followers->count; i++)
+        if (!follower_drained(followers->items[i])) return false;
+    return true;
+}
+
+/* A leader stays fit until it has delivered all that it has. */
+static enum fitness fitness_of(struct follower *f) {
+    bool gone = follower_fate(f);
+    if (!f->ready || (f->duty == PASSED_OVER && gone)) return UNFIT;
+    return (follower_followed(f) ? follower_lapsed(f) : gone || follower_silent(f)) ? LAST_RESORT : FIT;
+}
+
+void follower_suspend(struct follower *f) {
+    reader_suspend(&f->reader);
+    sends_drop_below(&f->sends, UINT64_MAX);
+    f->sends.since = 0;
+    routes_leave(f);
+    f->duty = PASSED_OVER;
+    f->veil = (struct veil){0};
+    f->join = (struct join){0};
+    *f->interrupt = 1;
+}
+
+/* A leader first says that its topics are stale. */
+static void pass_over(struct follower *f) {
+    f->calm = false;
+    if (f->duty == LEADING) f->duty = RETIRING;
+    else if (f->duty == WAITING) follower_suspend(f);
+}
+
+/* Starts from the follower's place if it has one with no warm-up ahead of it, or else with a snapshot of every topic. */
+static void lead(struct follower *f) {
+    if (f->duty == WAITING && (f->overlapped || (!f->joined_ready && f->lane.header->readiness != READY_AT_ONCE))) follower_suspend(f);
+    bool in_place = f->duty == WAITING;
+    f->duty = LEADING;
+    f->calm = false;
+    if (in_place) return;
+    f->reader.slot->holds = f->holds;
+    int err = reader_join(&f->reader);
+    if (err) {
+        follower_recover(f, err);
+        return;
+    }
+    reader_report(&f->reader);
+    f->epoch++;
+    uint64_t due = join_restart(f);
+    f->join.lap_pos = reader_pos(&f->reader);
+    for (size_t i = 0; i < f->taps.count; i++) {
+        f->taps.items[i].from = f->join.lap_pos;
+        f->taps.items[i].due = due;
+    }
+    follower_owe_synced(f);
+}
+
+static bool same_group(const struct follower *a, const struct follower *b) {
+    return a->lane.group_size == b->lane.group_size && !memcmp(a->lane.group, b->lane.group, a->lane.group_size);
+}
+
+static bool outranks(const struct layout *a, const struct layout *b) { return a->priority != b->priority ? a->priority > b->priority : a->born < b->born; }
+
+/* Returns the member to follow, or NULL. Only a fit one unseats a leader. */
+static struct follower *best_of(const follower_array *members, const struct follower *leader) {
+    struct follower *best = NULL;
+    enum fitness best_fitness = UNFIT;
+    for (size_t i = 0; i < members->count; i++) {
+        struct follower *f = members->items[i];
+        enum fitness fitness = fitness_of(f);
+        if (fitness == UNFIT || !all_drained(&f->predecessors) || (leader && fitness != FIT)) continue;
+        if (!best || fitness > best_fitness || (fitness == best_fitness && outranks(&f->lane.layout, &best->lane.layout))) {
+            best = f;
+            best_fitness = fitness;
+        }
+    }
+    return best;
+}
+
+static bool succeeds(const struct follower *f, const struct follower *other) {
+    for (size_t i = 0; i < f->predecessors.count; i++)
+        if (f->predecessors.items[i] == other) return true;
+    return false;
+}
+
+static void elect_among(const follower_array *members) {
+    struct follower *leader = NULL;
+    for (size_t i = 0; i < members->count; i++)
+        if (follower_followed(members->items[i])) leader = members->items[i];
+    struct follower *best = best_of(members, leader);
+    if (!leader && best) lead(leader = best);
+    for (size_t i = 0; i < members->count; i++) {
+        struct follower *f = members->items[i];
+        bool unseated = best && best != leader; /* best leads once the leader has said that its topics are stale */
+        if (f == leader ? unseated : (leader && !succeeds(f, leader)) || (fitness_of(f) == UNFIT && follower_fate(f))) pass_over(f);
+    }
+}
+
+void elect(const follower_array *all) {
+    follower_array members = {0};
+    for (size_t i = 0; i < all->count; i++) {
+        if (!all->items[i]->lane.group_size) continue;
+        members.count = 0;
+        for (size_t j = 0; j < all->count; j++)
+            if (same_group(all->items[i], all->items[j])) array_push(&members, all->items[j]);
+        if (members.count && members.items[0] == all->items[i]) elect_among(&members);
+    }
+    free(members.items);
+}

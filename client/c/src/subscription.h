@@ -1,0 +1,63 @@
+/* One handler on some of a feed's topics. Unless it says otherwise, all of it belongs
+ * to the session's thread. */
+#pragma once
+#include "bus.h"
+#include "map.h"
+#include "pattern.h"
+
+/* A subscription as one of its patterns. */
+struct binding {
+    tickbus_handler handler;
+    void *context;
+    struct pattern pattern;
+    tickbus_subscription *subscription;
+    bool claimed; /* its one topic is not pending */
+    bool lacking; /* a topic was left with no image */
+};
+
+/* A watch's open subscriptions, indexed to find those of a topic. */
+struct audience {
+    struct map texts;                  /* each pattern's binding */
+    struct map names;                  /* the binding of each exact name */
+    ARRAY(tickbus_subscription *) wild; /* those with a wildcard */
+};
+
+#define NO_TAP UINT32_MAX
+
+struct tickbus_subscription {
+    /* These never change. */
+    struct watch *watch;
+    uint64_t id;
+    ARRAY(struct binding) bindings;
+    ARRAY(struct binding *) wild;
+
+    /* These change under the bus's mutex. */
+    bool closed, announced;
+
+    uint32_t tap; /* its index among the taps of each follower, once the loop has added it */
+    bool unsynced;
+    bool joined;            /* it has had its first synced */
+    bool collecting;        /* followers add each topic that they have to claimed */
+    byte_array claimed;     /* for each, a size and the name */
+    unsigned fetches;       /* of last values, still under way */
+    struct map last_values; /* each a struct last_value */
+};
+
+/* Returns the pattern that is a topic's exact name, or NULL. */
+struct binding *subscription_named(const tickbus_subscription *, const char *topic, size_t size);
+/* Returns the first of the patterns that matches a topic, or NULL. */
+struct binding *subscription_match(const tickbus_subscription *, const char *topic, size_t size);
+/* Calls the handler, unless the subscription has ended or does not match. */
+void subscription_deliver(const tickbus_subscription *, tickbus_message *);
+/* Ends a join or a heal. */
+void subscription_sync(tickbus_subscription *);
+/* Tells providers of it. It runs under the bus's mutex. */
+int subscription_announce(void *subscription, uint32_t id);
+/* Writes its patterns to a request. */
+void put_patterns(struct frame *, const tickbus_subscription *);
+void subscription_free(tickbus_subscription *);
+
+static inline void binding_deliver(const struct binding *b, tickbus_message *m) {
+    m->pattern = b->pattern.text;
+    if (!b->subscription->closed) b->handler(b->context, m);
+}

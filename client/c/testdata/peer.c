@@ -1,0 +1,306 @@
+/* A client in a process of its own, for the Go tests to drive.
+ *
+ * Each line of input is a command and its arguments: numbers, or an x and bytes in
+ * hexadecimal. The answer is a line for each message that was delivered meanwhile, and
+ * then "ok" and any results, or "error", the code and the text. */
+#include <inttypes.h>
+#include <poll.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tickbus.h>
+#include <tickbus_market.h>
+#include <unistd.h>
+
+enum { MAX_ARGUMENTS = 64, MAX_SUBSCRIPTIONS = 256, MAX_TOPICS = 1 << 14, MAX_LEVELS = 64 };
+
+static struct argument {
+    int64_t number;
+    char *text;
+    size_t size;
+} args[MAX_ARGUMENTS];
+static size_t arg_count;
+
+static tickbus_bus *bus;
+static tickbus_publisher *publisher;
+static tickbus_session *session;
+static tickbus_subscription *subscriptions[MAX_SUBSCRIPTIONS];
+static size_t subscription_count, delivered;
+static uint8_t *lane;
+static char results[1 << 16];
+
+#define RESULT(...) snprintf(results + strlen(results), sizeof results - strlen(results), __VA_ARGS__)
+#define INT(i) ((int)args[i].number)
+#define SIZE(i) ((size_t)args[i].number)
+
+static void print_bytes(const void *data, size_t size) {
+    const uint8_t *bytes = data;
+    fputs(" x", stdout);
+    for (size_t i = 0; i < size; i++) {
+        putchar_unlocked("0123456789abcdef"[bytes[i] >> 4]);
+        putchar_unlocked("0123456789abcdef"[bytes[i] & 15]);
+    }
+}
+
+static int connect_bus(void) {
+    tickbus_bus_options o = {.size = sizeof o, .address = args[0].text, .timeout_ms = args[1].number};
+    return tickbus_connect(&o, &bus);
+}
+
+/* Passes options that claim a size, with one byte set. */
+static int connect_with_size(void) {
+    struct {
+        tickbus_bus_options known;
+        uint8_t later[8];
+    } o = {{.size = sizeof o.known + SIZE(1), .address = args[0].text}, {(uint8_t)args[2].number}};
+    return tickbus_connect(&o.known, &bus);
+}
+
+/* ---- Publishing ---- */
+
+/* The load that feed_test.go describes. */
+static uint64_t churned, states[MAX_TOPICS];
+
+static int publish_numbers(tickbus_topic *topic, int kind, uint64_t n, uint64_t before, size_t padding) {
+    char body[256];
+    return tickbus_publish(topic, kind, 1, body, (size_t)snprintf(body, sizeof body, "%" PRIu64 " %" PRIu64 "%*s", n, before, (int)padding, ""));
+}
+
+static void need_image(void *context, tickbus_topic *topic, const char *name) {
+    (void)context;
+    if (publish_numbers(topic, TICKBUS_IMAGE, states[atoi(name + 1)], 0, 0) || !tickbus_publisher_close(publisher)) abort();
+}
+
+static int churn(void) {
+    for (int64_t i = 0; i < args[1].number; i++) {
+        uint64_t n = ++churned, dice = n * 0x9e3779b97f4a7c15u >> 24, index = (dice >> 16) % SIZE(0), before = states[index];
+        int kind = !before || dice % 16 == 0 ? TICKBUS_IMAGE : dice % 16 == 1 ? TICKBUS_EVENT : TICKBUS_DELTA;
+        char name[32];
+        tickbus_topic *topic;
+        snprintf(name, sizeof name, "T%" PRIu64, index);
+        if (kind != TICKBUS_EVENT) states[index] = n;
+        int err = tickbus_publisher_topic(publisher, name, &topic);
+        if (!err) err = publish_numbers(topic, kind, n, before, (dice >> 8) % 128);
+        if (err) return err;
+    }
+    return 0;
+}
+
+static int open_publisher(void) {
+    tickbus_publisher_options o = {
+        .size = sizeof o, .codec = (uint32_t)args[1].number, .ring_size = SIZE(2), .lossless = (uint32_t)args[3].number,
+        .room_wait_ms = args[4].number, .heartbeat_ms = args[5].number, .group = args[6].size ? args[6].text : NULL,
+        .priority = args[7].number, .need_image = args[8].number ? need_image : NULL, .max_readers = SIZE(9),
+        .max_topics = SIZE(10), .table_size = SIZE(11),
+    };
+    int err = tickbus_publisher_open(bus, args[0].text, &o, &publisher);
+    if (!err) RESULT(" %" PRIu64, tickbus_publisher_source(publisher));
+    lane = NULL;
+    return err;
+}
+
+static int publish(void) {
+    tickbus_topic *topic;
+    int err = tickbus_publisher_topic(publisher, args[0].text, &topic);
+    for (int64_t i = 0; !err && i < args[4].number; i++) err = tickbus_publish(topic, INT(1), args[2].number, args[3].text, args[3].size);
+    return err;
+}
+
+/* Fills a claim, and then commits a body in its start, or with kind 0 abandons it, or with -1 leaves it open. */
+static int claim(void) {
+    tickbus_topic *topic;
+    void *data;
+    int err = tickbus_publisher_topic(publisher, args[0].text, &topic);
+    if (!err) err = tickbus_claim(topic, SIZE(4), &data);
+    if (err) return err;
+    if (!lane) lane = (uint8_t *)data - (4096 + 64 + 16); /* for poke, if this is the first record */
+    memset(data, 0xff, SIZE(4));
+    memcpy(data, args[3].text, args[3].size < SIZE(4) ? args[3].size : SIZE(4));
+    if (!INT(1)) tickbus_abandon(topic);
+    return INT(1) > 0 ? tickbus_commit(topic, INT(1), args[2].number, args[3].size) : 0;
+}
+
+static int set_status(void) {
+    tickbus_topic *topic;
+    int err = tickbus_publisher_topic(publisher, args[0].text, &topic);
+    return err ? err : tickbus_set_status(topic, INT(1), INT(2));
+}
+
+static int gap(void) { return tickbus_gap(publisher, SIZE(0)); }
+static int synced(void) { return tickbus_synced(publisher); }
+static int ready(void) { return tickbus_ready(publisher), 0; }
+static int beat(void) { return tickbus_beat(publisher), 0; }
+static int close_publisher(void) { return tickbus_publisher_close(publisher); }
+
+/* Damages the publisher's own lane. */
+static int poke(void) {
+    memcpy(lane + SIZE(0), &args[2].number, SIZE(1));
+    return 0;
+}
+
+/* Leaves a child with the lifeline, until the input ends, so that only the life word can tell of a death. */
+static int share_lifeline(void) {
+    if (fork()) return 0;
+    close(STDOUT_FILENO);
+    close(STDERR_FILENO);
+    poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, -1);
+    _exit(0);
+}
+
+/* ---- Subscribing ---- */
+
+static int subscribe_to(const char *feed, const char *const *patterns, size_t count);
+
+/* Topics whose names start with ! also make the handler call the library. */
+static void handle(void *context, const tickbus_message *m) {
+    tickbus_subscription **self = context;
+    if (!strcmp(m->topic, "!subscribe") && subscribe_to(m->feed, (const char *[]){"late"}, 1)) abort();
+    if (!strcmp(m->topic, "!unsubscribe")) tickbus_unsubscribe(*self);
+    if (!strcmp(m->topic, "!stop")) tickbus_stop(session);
+    if (!strcmp(m->topic, "!close") && (!tickbus_close(bus) || !tickbus_session_close(session) || tickbus_poll(session, 0) >= 0)) abort();
+    if ((uintptr_t)m->data % 8 || m->topic[m->topic_size]) abort();
+    printf("message %td %d %d %d %d %d %d %" PRIu64 " %" PRIu64 " %" PRId64 " %" PRIu64, self - subscriptions, m->kind, m->status, m->reason,
+           m->codec, m->snapshot, m->sent, m->source, m->seq, m->time, m->lost);
+    print_bytes(m->feed, strlen(m->feed));
+    print_bytes(m->topic, m->topic_size);
+    print_bytes(m->pattern, strlen(m->pattern));
+    print_bytes(m->data, m->size);
+    putchar('\n');
+    delivered++;
+}
+
+static int subscribe_to(const char *feed, const char *const *patterns, size_t count) {
+    tickbus_subscription **self = &subscriptions[subscription_count];
+    int err = tickbus_subscribe(session, feed, patterns, count, handle, self, self);
+    subscription_count += !err;
+    return err;
+}
+
+static int open_session(void) {
+    return tickbus_session_open(bus, &(tickbus_session_options){sizeof(tickbus_session_options), (uint32_t)args[0].number, (uint32_t)args[1].number}, &session);
+}
+
+static int subscribe(void) {
+    const char *patterns[MAX_ARGUMENTS];
+    for (size_t i = 1; i < arg_count; i++) patterns[i - 1] = args[i].text;
+    return subscribe_to(args[0].text, patterns, arg_count - 1);
+}
+
+static int unsubscribe(void) { return tickbus_unsubscribe(subscriptions[SIZE(0)]), 0; }
+static int close_session(void) { return tickbus_session_close(session); }
+static int run(void) { return tickbus_run(session); }
+
+/* Waits for a message. Nothing is read until it is asked for, so a peer that is left alone is lapped. */
+static int next(void) {
+    int work = 0;
+    for (delivered = 0; !delivered && work >= 0;) work = tickbus_poll(session, TICKBUS_FOREVER);
+    return work;
+}
+
+/* Polls until there has been no work for some milliseconds. */
+static int drain(void) {
+    int work;
+    while ((work = tickbus_poll(session, args[0].number)) > 0) {}
+    return work;
+}
+
+/* ---- The market codec: each decodes a body, and gives its numbers and its encoding anew ---- */
+
+static void result_decimal(tickbus_decimal d) { RESULT(" %s", tickbus_decimal_text(d, (char[TICKBUS_DECIMAL_TEXT]){0})); }
+
+static int result_body(const uint8_t *body, int size) {
+    RESULT(" x");
+    for (int i = 0; i < size; i++) RESULT("%02x", body[i]);
+    return size;
+}
+
+static int levels(void) {
+    tickbus_levels view;
+    tickbus_level all[MAX_LEVELS];
+    uint8_t body[TICKBUS_LEVELS_SIZE(MAX_LEVELS)];
+    int err = tickbus_levels_decode(args[0].text, args[0].size, &view);
+    if (err) return err;
+    if (tickbus_levels_bid(&view, view.bids).price.coefficient != TICKBUS_UNKNOWN) abort();
+    RESULT(" %u %u", view.phase, view.bids);
+    for (size_t i = 0; i < view.bids + view.asks; i++) {
+        all[i] = i < view.bids ? tickbus_levels_bid(&view, i) : tickbus_levels_ask(&view, i - view.bids);
+        result_decimal(all[i].price);
+        result_decimal(all[i].size);
+        RESULT(" %u", all[i].orders);
+    }
+    return result_body(body, tickbus_levels_encode(body, sizeof body, INT(1), all, view.bids, all + view.bids, view.asks, (int)view.phase));
+}
+
+static int trade(void) {
+    tickbus_trade t;
+    uint8_t body[TICKBUS_TRADE_SIZE + 255];
+    int err = tickbus_trade_decode(args[0].text, args[0].size, &t);
+    if (err) return err;
+    result_decimal(t.price);
+    result_decimal(t.size);
+    RESULT(" %" PRIu64 " %d %d", t.id, t.side, t.flags);
+    return result_body(body, tickbus_trade_encode(body, sizeof body, &t));
+}
+
+static int decimals(void) {
+    tickbus_decimal a = {args[0].number, (int8_t)args[1].number}, b = {args[2].number, (int8_t)args[3].number};
+    int64_t count = 0;
+    bool exact = !tickbus_decimal_scaled(a, b.exponent, &count);
+    result_decimal(a);
+    RESULT(" %d %d %" PRId64, tickbus_decimal_compare(a, b), exact, count);
+    return 0;
+}
+
+/* ---- Commands ---- */
+
+#define COMMAND(name) {#name, name}
+
+static const struct {
+    const char *name;
+    int (*run)(void);
+} commands[] = {
+    COMMAND(connect_bus), COMMAND(connect_with_size), COMMAND(open_publisher), COMMAND(publish), COMMAND(claim), COMMAND(churn),
+    COMMAND(set_status), COMMAND(gap), COMMAND(synced), COMMAND(ready), COMMAND(beat), COMMAND(close_publisher), COMMAND(poke),
+    COMMAND(share_lifeline), COMMAND(open_session), COMMAND(subscribe), COMMAND(unsubscribe), COMMAND(close_session), COMMAND(run),
+    COMMAND(next), COMMAND(drain), COMMAND(levels), COMMAND(trade), COMMAND(decimals),
+};
+
+static int digit(char c) { return c <= '9' ? c - '0' : c - 'a' + 10; }
+
+/* Each text has an allocation of its own, so that the sanitizer sees a read past it. */
+static struct argument parse(const char *word) {
+    if (*word != 'x') return (struct argument){.number = strtoll(word, NULL, 10)};
+    struct argument a = {.size = strlen(word) / 2};
+    a.text = calloc(a.size + 1, 1);
+    if (!a.text) abort();
+    for (size_t i = 0; i < a.size; i++) a.text[i] = (char)(digit(word[1 + 2 * i]) << 4 | digit(word[2 + 2 * i]));
+    return a;
+}
+
+static int obey(char *line) {
+    const char *name = strsep(&line, " \n");
+    for (const char *word; (word = strsep(&line, " \n")) && *word;) args[arg_count++] = parse(word);
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
+        if (!strcmp(name, commands[i].name)) return commands[i].run();
+    abort();
+}
+
+int main(void) {
+    char *line = NULL;
+    for (size_t room = 0; getline(&line, &room, stdin) > 0; fflush(stdout)) {
+        results[0] = 0;
+        int err = obey(line);
+        if (err < 0) printf("error %d %s\n", err, tickbus_last_error());
+        else printf("ok%s\n", results);
+        while (arg_count) free(args[--arg_count].text);
+    }
+    free(line);
+    int err = tickbus_close(bus);
+    /* The sanitizer takes whatever these point to for being in use. */
+    bus = NULL;
+    publisher = NULL;
+    session = NULL;
+    memset(subscriptions, 0, sizeof subscriptions);
+    return err;
+}

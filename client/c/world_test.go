@@ -1,0 +1,113 @@
+//go:build linux
+
+package c_test
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/tickbus/tickbus/client"
+	"github.com/tickbus/tickbus/distributor"
+)
+
+const (
+	feed = "LSE"
+	// patience only keeps a broken test from hanging.
+	patience = 30 * time.Second
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// world is one test's bus.
+type world struct {
+	*testing.T
+	ctx    context.Context
+	socket string
+	server *distributor.Distributor
+}
+
+func newWorld(t *testing.T) *world {
+	t.Parallel()
+	needC(t)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	t.Cleanup(cancel)
+	return (&world{T: t, ctx: ctx}).another()
+}
+
+// another returns a world with a bus of its own.
+func (w *world) another(links ...distributor.Link) *world {
+	dir, err := os.MkdirTemp("", "tickbus") // t.TempDir can be too long for a socket
+	w.must(err)
+	other := &world{T: w.T, ctx: w.ctx, socket: filepath.Join(dir, "bus")}
+	other.serve(distributor.Config{Fresh: true, Exports: links})
+	w.Cleanup(func() {
+		other.stop()
+		w.must(os.RemoveAll(dir))
+	})
+	return other
+}
+
+func (w *world) serve(config distributor.Config) {
+	config.Socket, config.TCP, config.Logger = w.socket, "127.0.0.1:0", quiet
+	var err error
+	w.server, err = distributor.Start(config)
+	w.must(err)
+}
+
+func (w *world) stop() {
+	if w.server != nil {
+		w.must(w.server.Close())
+		w.server = nil
+	}
+}
+
+func (w *world) connect(address string, options ...client.Option) *client.Bus {
+	bus, err := client.Connect(w.ctx, address, append(options, client.Logger(quiet), client.KeepAlive(patience))...)
+	w.must(err)
+	w.Cleanup(func() { w.must(bus.Close()) })
+	return bus
+}
+
+func (w *world) must(err error) {
+	if w.Helper(); err != nil {
+		w.Fatal(err)
+	}
+}
+
+// until waits for the bus's status to meet a condition.
+func (w *world) until(what string, met func(client.BusStatus) bool) {
+	w.Helper()
+	for bus := w.connect(w.socket); ; time.Sleep(time.Millisecond) {
+		status, err := bus.Status(w.ctx, feed)
+		if err != nil {
+			w.Fatalf("waiting until %s: %v", what, err)
+		}
+		if met(*status) {
+			return
+		}
+	}
+}
+
+// untilPublishers waits for the feed's publishers to meet a condition.
+func (w *world) untilPublishers(what string, met func([]client.PublisherStatus) bool) {
+	w.Helper()
+	w.until(what, func(s client.BusStatus) bool {
+		if len(s.Feeds) == 0 {
+			return met(nil)
+		}
+		return met(s.Feeds[0].Publishers)
+	})
+}
+
+func (w *world) untilNoPublisher() {
+	w.untilPublishers("no publisher is left", func(all []client.PublisherStatus) bool { return len(all) == 0 })
+}
+
+// untilSeq waits for the feed's one publisher to have reached a seq on this bus.
+func (w *world) untilSeq(seq uint64) {
+	w.untilPublishers("the messages have arrived", func(all []client.PublisherStatus) bool { return len(all) == 1 && all[0].Seq >= seq })
+}
