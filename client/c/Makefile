@@ -51,8 +51,10 @@ install: $(OUT)/libtickbus.a $(OUT)/libtickbus.so
 	sed -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@INCLUDEDIR@|$(INCLUDEDIR)|' -e 's|@VERSION@|$(VERSION)|' \
 		tickbus.pc.in >'$(DESTDIR)$(LIBDIR)/pkgconfig/tickbus.pc'
 
+# The two checks left out cannot see what another thread or a macro does.
 lint:
 	cppcheck --quiet --error-exitcode=1 --enable=warning,style,performance,portability --inline-suppr --std=c11 --library=gnu,posix \
+		--suppress=knownConditionTrueFalse --suppress=unusedStructMember \
 		-D__linux__ -D__LP64__ -D__x86_64__ -D__BYTE_ORDER__=1 -D__ORDER_LITTLE_ENDIAN__=1 -Iinclude src examples testdata
 
 clean:

@@ -106,8 +106,3 @@ func (w *world) untilPublishers(what string, met func([]client.PublisherStatus) 
 func (w *world) untilNoPublisher() {
 	w.untilPublishers("no publisher is left", func(all []client.PublisherStatus) bool { return len(all) == 0 })
 }
-
-// untilSeq waits for the feed's one publisher to have reached a seq on this bus.
-func (w *world) untilSeq(seq uint64) {
-	w.untilPublishers("the messages have arrived", func(all []client.PublisherStatus) bool { return len(all) == 1 && all[0].Seq >= seq })
-}

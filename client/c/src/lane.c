@@ -45,11 +45,12 @@ int layout_check(const struct layout *l) {
 
 /* Maps a file, behind a margin of private memory. A forked child gets neither. */
 static void *map_file(int file, size_t margin, size_t size, int protection) {
+    /* cppcheck-suppress invalidFunctionArg ; anonymous memory takes the descriptor -1 */
     uint8_t *start = mmap(NULL, margin + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start != MAP_FAILED && mmap(start + margin, size, protection, MAP_SHARED | MAP_FIXED, file, 0) != MAP_FAILED &&
-        (!margin || !mprotect(start, margin, protection))) {
+    void *shared = start == MAP_FAILED ? MAP_FAILED : mmap(start + margin, size, protection, MAP_SHARED | MAP_FIXED, file, 0);
+    if (shared != MAP_FAILED && (!margin || !mprotect(start, margin, protection))) {
         madvise(start, margin + size, MADV_DONTFORK);
-        return start + margin;
+        return shared;
     }
     error_set_errno("mapping %zu bytes of shared memory (see ulimit -v)", size);
     if (start != MAP_FAILED) munmap(start, margin + size);

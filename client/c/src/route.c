@@ -86,7 +86,7 @@ static void gather_links(struct follower *f, struct route *rt, const struct cand
 }
 
 static int rematch(struct follower *f, uint32_t topic) {
-    struct candidate c;
+    struct candidate c = {.born = 0};
     int err = reader_describe(&f->reader, topic, c.name, &c.size, &c.born);
     if (!err) err = cover(f, topic);
     if (err) return err;

@@ -179,7 +179,7 @@ static int loop(tickbus_session *s, int64_t timeout_ms, bool once) {
             s->idle_since = 0;
             if (timeout_ms) stand_back(&s->flood, n);
         }
-        if (once && n + attended) return n + attended;
+        if (once && (n || attended)) return n + attended;
         if (!n && !load_acquire(&s->interrupt) && !rest(s, &wait, spins)) return 0;
     }
 }

@@ -156,8 +156,10 @@ static int open_subscription(tickbus_subscription *sub) {
     array_push(&w->subscriptions, sub);
     int err = watch_confirm(w);
     if (!err) err = bus_call(w->bus, &(struct request){.owner = sub, .reply = FRAME_OK, .post = post_want});
-    if (!err) watch_join(w, sub);
-    if (!err) err = last_values_fetch(sub);
+    if (!err) {
+        watch_join(w, sub);
+        err = last_values_fetch(sub);
+    }
     if (!err) err = bus_call(w->bus, &(struct request){.owner = sub, .reply = FRAME_OK, .post = subscription_announce});
     bus_unlock(w->bus);
     return err;

@@ -82,10 +82,10 @@ static inline void prefetch_to_write(const void *start, size_t size) {
 
 /* Copies a body, with no call for the sizes of a quote or a delta. */
 static inline void copy_body(uint8_t *to, const uint8_t *from, size_t size) {
-    if (size - 32 <= 32) {
+    if (size >= 32 && size <= 64) {
         memcpy(to, from, 32);
         memcpy(to + size - 32, from + size - 32, 32);
-    } else if (size - 16 < 16) {
+    } else if (size >= 16 && size < 32) {
         memcpy(to, from, 16);
         memcpy(to + size - 16, from + size - 16, 16);
     } else if (size) {

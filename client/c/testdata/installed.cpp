@@ -10,9 +10,10 @@ int main() {
     const char *pattern = "BARC";
     auto print = [](void *context, const tickbus_message *m) {
         tickbus_levels levels;
-        char text[TICKBUS_DECIMAL_TEXT];
-        if (m->kind == TICKBUS_IMAGE && !tickbus_levels_decode(m->data, m->size, &levels))
+        if (m->kind == TICKBUS_IMAGE && !tickbus_levels_decode(m->data, m->size, &levels)) {
+            char text[TICKBUS_DECIMAL_TEXT];
             puts(tickbus_decimal_text(tickbus_levels_bid(&levels, 0).price, text));
+        }
         if (m->kind == TICKBUS_SYNCED) tickbus_stop(static_cast<tickbus_session *>(context));
     };
     tickbus_bus *bus;
