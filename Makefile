@@ -1,6 +1,6 @@
 # Go fetches the modules by itself, so each target works on a fresh checkout.
 
-.PHONY: build install dist check-install demo test race soak verify fuzz lint lint-js lint-python portable bench bench-deps clean
+.PHONY: build install dist check-install demo test race soak verify fuzz lint lint-js lint-python lint-c portable bench bench-deps clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/tickbus ./cmd/tickbus
@@ -77,6 +77,10 @@ lint-python:
 	$(RUFF) check client/python
 	$(RUFF) format --check client/python
 	$(MYPY) --strict --config-file client/python/pyproject.toml client/python/tickbus
+
+# Needs cppcheck.
+lint-c:
+	$(MAKE) -C client/c lint
 
 # The client and its commands, for macOS and Windows. Their tests need a distributor, and so Linux.
 portable:

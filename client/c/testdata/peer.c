@@ -59,7 +59,7 @@ static int connect_with_size(void) {
 
 /* ---- Publishing ---- */
 
-/* The load that feed_test.go describes. */
+/* The load that publishers_test.go describes. */
 static uint64_t churned, states[MAX_TOPICS];
 
 static int publish_numbers(tickbus_topic *topic, int kind, uint64_t n, uint64_t before, size_t padding) {
@@ -104,6 +104,19 @@ static int publish(void) {
     tickbus_topic *topic;
     int err = tickbus_publisher_topic(publisher, args[0].text, &topic);
     for (int64_t i = 0; !err && i < args[4].number; i++) err = tickbus_publish(topic, INT(1), args[2].number, args[3].text, args[3].size);
+    return err;
+}
+
+/* Publishes an image of each number from 1, padded with spaces to a size. */
+static int count_images(void) {
+    static char body[1 << 16];
+    tickbus_topic *topic;
+    int err = tickbus_publisher_topic(publisher, args[0].text, &topic);
+    memset(body, ' ', sizeof body);
+    for (int n = 1; !err && n <= INT(1); n++) {
+        body[sprintf(body, "%d", n)] = ' ';
+        err = tickbus_publish(topic, TICKBUS_IMAGE, 1, body, SIZE(2));
+    }
     return err;
 }
 
@@ -263,7 +276,7 @@ static const struct {
     COMMAND(connect_bus), COMMAND(connect_with_size), COMMAND(open_publisher), COMMAND(publish), COMMAND(claim), COMMAND(churn),
     COMMAND(set_status), COMMAND(gap), COMMAND(synced), COMMAND(ready), COMMAND(beat), COMMAND(close_publisher), COMMAND(poke),
     COMMAND(share_lifeline), COMMAND(open_session), COMMAND(subscribe), COMMAND(unsubscribe), COMMAND(close_session), COMMAND(run),
-    COMMAND(next), COMMAND(drain), COMMAND(levels), COMMAND(trade), COMMAND(decimals),
+    COMMAND(next), COMMAND(drain), COMMAND(levels), COMMAND(trade), COMMAND(decimals), COMMAND(count_images),
 };
 
 static int digit(char c) { return c <= '9' ? c - '0' : c - 'a' + 10; }
