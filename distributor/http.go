@@ -138,19 +138,29 @@ func (r Rights) byName() map[string][]string {
 	return rights
 }
 
-// visitTopics holds off the reaping of one feed while it reads its lanes' names.
+// namesAtOnce is how many names a search copies while it keeps a lane mapped, for
+// which the feed's new publishers and subscribers wait.
+const namesAtOnce = 1024
+
+// visitTopics reads the last values last, since a lane may turn into them meanwhile.
 func (d *Distributor) visitTopics(name string, visit func([]byte)) {
 	feed := d.reapByName(name)
 	if feed == nil {
 		return
 	}
-	feed.Reaping.Lock()
-	defer feed.Reaping.Unlock()
-	d.mu.Lock()
-	sources := feed.Sources()
-	d.mu.Unlock()
-	for _, s := range sources {
-		s.Lane.(registered).VisitNames(visit)
+	var names []byte // each after its length
+	for _, s := range d.sourcesOf(feed) {
+		for from, more := 0, true; more; from += namesAtOnce {
+			names = names[:0]
+			feed.Reaping.Lock()
+			more = slices.Contains(d.sourcesOf(feed), s) && s.Lane.(registered).VisitNames(from, namesAtOnce, func(name []byte) {
+				names = append(append(names, byte(len(name))), name...)
+			})
+			feed.Reaping.Unlock()
+			for rest := names; len(rest) > 0; rest = rest[1+int(rest[0]):] {
+				visit(rest[1 : 1+int(rest[0])])
+			}
+		}
 	}
 	feed.LastValues.VisitNames(visit)
 }

@@ -23,11 +23,14 @@ type site struct {
 	bus    *client.Bus
 }
 
-func startSite(t *testing.T) *site {
+func startSite(t *testing.T, change ...func(*distributor.Config)) *site {
 	dir := must(os.MkdirTemp("", "tickbus"))
 	s := &site{t: t, config: distributor.Config{
 		Socket: filepath.Join(dir, "bus"), DataDir: dir, HTTP: "127.0.0.1:0", HTTPHosts: []string{"bus.example.com"}, Fresh: true, Logger: slog.New(slog.DiscardHandler),
 	}}
+	for _, c := range change {
+		c(&s.config)
+	}
 	s.Distributor = must(distributor.Start(s.config))
 	s.bus = must(client.Connect(t.Context(), s.Addr(), client.Logger(s.config.Logger)))
 	t.Cleanup(func() { _, _, _ = s.bus.Close(), s.Close(), os.RemoveAll(dir) })
@@ -49,6 +52,13 @@ func (s *site) ask(path, body string, headers ...string) (status int, reply stri
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
 }
 
+func (s *site) expect(status int, part, path, body string, headers ...string) {
+	s.t.Helper()
+	if got, reply := s.ask(path, body, headers...); got != status || !strings.Contains(reply, part) {
+		s.t.Errorf("%s %q: got %d %s, want %d and %q", path, headers, got, reply, status, part)
+	}
+}
+
 func (s *site) publish(feed string, topics ...string) *client.Publisher {
 	pub := must(s.bus.Publisher(s.t.Context(), feed, client.RingSize(64<<10)))
 	for _, name := range topics {
@@ -63,12 +73,7 @@ func TestTheAPIChecksHostsOriginsAndRights(t *testing.T) {
 	s := startSite(t)
 	_, _ = s.publish("OURS", "A").Close(), s.publish("THEIRS", "A").Close()
 	const drop, dropOurs = "/api/v1/last-values/delete", `{"feed":"OURS","patterns":["*"]}`
-	expect := func(status int, part, path, body string, headers ...string) {
-		t.Helper()
-		if got, reply := s.ask(path, body, headers...); got != status || !strings.Contains(reply, part) {
-			t.Errorf("%s %q: got %d %s, want %d and %q", path, headers, got, reply, status, part)
-		}
-	}
+	expect := s.expect
 	expect(200, "THEIRS", "/api/v1/status", "")
 	expect(200, "ok", "/healthz", "", "Host", "Bus.Example.com:80")
 	expect(403, "--http-host", "/api/v1/status", "", "Host", "rebound.example.com")
@@ -82,13 +87,10 @@ func TestTheAPIChecksHostsOriginsAndRights(t *testing.T) {
 	expect(403, "admin right", "/api/v1/queues/declare", `{"queue":"Q"}`)
 	expect(403, "admin right", "/api/v1/credentials", "")
 	expect(400, "limit", "/api/v1/topics?feed=OURS&limit=1001", "")
+	expect(400, "parameters", "/api/v1/status?feed=50%", "")
 	expect(404, "no GET", "/api/v2/status", "")
 
-	token, _, err := s.config.CreateToken("desk", distributor.Rights{Subscribe: []string{"OURS"}, Admin: []string{"OURS"}})
-	if err != nil || s.Reload(s.config) != nil {
-		t.Fatal("cannot make a token", err)
-	}
-	as := []string{"Authorization", "Bearer " + token}
+	as := s.bearer("desk", distributor.Rights{Subscribe: []string{"OURS"}, Admin: []string{"OURS"}})
 	expect(401, "credentials", "/api/v1/status", "")
 	expect(401, "not accepted", "/api/v1/status", "", "Authorization", "Bearer wrong")
 	expect(200, "ok", "/healthz", "")

@@ -65,15 +65,18 @@ func (d *Distributor) reapByName(name string) *core.Feed {
 	return feed
 }
 
+func (d *Distributor) sourcesOf(feed *core.Feed) []*core.Source {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return feed.Sources()
+}
+
 // reap turns a feed's ended lanes into last values, oldest first, and lets them
 // go. A big table takes a while, and only requests about this feed wait for it.
 func (d *Distributor) reap(feed *core.Feed) {
 	feed.Reaping.Lock()
 	defer feed.Reaping.Unlock()
-	d.mu.Lock()
-	sources := feed.Sources()
-	d.mu.Unlock()
-	for _, s := range sources {
+	for _, s := range d.sourcesOf(feed) {
 		if reason := s.Lane.Gone(); reason != 0 {
 			d.drop(feed, s, d.keepLastValues(feed, s, reason))
 		}

@@ -94,10 +94,7 @@ func (d *Distributor) apply(s settings) {
 func (d *Distributor) dropForbidden(feed *core.Feed, policy *access.Policy) {
 	feed.Reaping.Lock()
 	defer feed.Reaping.Unlock()
-	d.mu.Lock()
-	sources := feed.Sources()
-	d.mu.Unlock()
-	for _, s := range sources {
+	for _, s := range d.sourcesOf(feed) {
 		if l := s.Lane.(registered); !l.mirrored && !policy.Allows(l.publisher, access.Publish, feed.Name()) {
 			d.drop(feed, s, l.Seq())
 		}

@@ -95,14 +95,16 @@ func (m *Mapping) ReadFinal(folder ringbuf.Folder, keep func(Final)) (uint64, er
 	return r.Passed(), nil
 }
 
-// VisitNames passes the name of each topic that has had a record. It lies in the lane.
-func (m *Mapping) VisitNames(visit func([]byte)) {
-	r := m.NewFinalReader() // names never change, so it needs no place in the ring
-	for topic := range uint32(m.Topics()) {
-		if name, born, err := r.Describe(topic); err == nil && born != 0 {
+// VisitNames passes the names of those of count topics, from an id on, that have had a
+// record. They lie in the lane. It reports whether there are more topics.
+func (m *Mapping) VisitNames(from, count int, visit func([]byte)) (more bool) {
+	r, topics := m.NewFinalReader(), m.Topics() // names never change, so it needs no place in the ring
+	for topic := from; topic < min(from+count, topics); topic++ {
+		if name, born, err := r.Describe(uint32(topic)); err == nil && born != 0 {
 			visit(name)
 		}
 	}
+	return from+count < topics
 }
 
 func stuck(topic uint32) error {

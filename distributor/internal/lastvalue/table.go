@@ -174,14 +174,17 @@ func (t *Table) Delete(patterns pattern.Set) (count int) {
 	return count
 }
 
-// VisitNames passes each topic's name, which is valid only during the call.
+// VisitNames passes each topic's name, which is valid only during the call. The table
+// may change meanwhile, so that nobody waits for a search.
 func (t *Table) VisitNames(visit func([]byte)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var name []byte
 	for topic := range t.byTopic {
 		name = append(name[:0], topic...)
+		t.mu.Unlock()
 		visit(name)
+		t.mu.Lock()
 	}
 }
 

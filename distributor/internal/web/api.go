@@ -1,10 +1,12 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -39,26 +41,34 @@ func (s *Server) addAPI() {
 }
 
 func (s *Server) handle(route string, answer func(*call) (any, error)) {
+	s.handleAs(route, answer, func(w http.ResponseWriter, _ *http.Request, result any) { writeJSON(w, http.StatusOK, result) })
+}
+
+// handleAs keeps a request's place while it writes, since the result is in memory until then.
+func (s *Server) handleAs(route string, answer func(*call) (any, error), write func(http.ResponseWriter, *http.Request, any)) {
 	s.mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
-		if result, err := s.run(r, answer); err != nil {
+		id, err := s.authenticate(r, "", bearer(r))
+		if err == nil {
+			err = s.places.take(id.String())
+		}
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		defer s.places.release(id.String())
+		if result, err := s.run(r, id, answer); err != nil {
 			writeError(w, err)
 		} else {
-			writeJSON(w, http.StatusOK, result)
+			write(w, r, result)
 		}
 	})
 }
 
-func (s *Server) run(r *http.Request, answer func(*call) (any, error)) (any, error) {
-	id, err := s.authenticate(r, "", bearer(r))
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case s.busy <- struct{}{}:
-		defer func() { <-s.busy }()
-	default:
-		return nil, wire.Errorf(wire.Limit, "the API has %d requests under way, which is the limit", maxRequests)
+func (s *Server) run(r *http.Request, id access.Identity, answer func(*call) (any, error)) (_ any, err error) {
+	// Left to itself, FormValue drops a bad parameter, and so would answer another question.
+	if r.Form, err = url.ParseQuery(r.URL.RawQuery); err != nil {
+		return nil, wire.Errorf(wire.Invalid, "the request's parameters: %v", err)
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
@@ -97,6 +107,8 @@ func writeError(w http.ResponseWriter, err error) {
 		status = http.StatusNotFound
 	case errors.Is(err, client.ErrLimit):
 		status = http.StatusTooManyRequests
+	case wire.ErrorOf(err).Code == wire.Unavailable:
+		status = http.StatusServiceUnavailable
 	case errors.Is(err, context.DeadlineExceeded):
 		status = http.StatusGatewayTimeout
 	}
@@ -119,10 +131,17 @@ func (c *call) number(name string, preset, most uint64) (uint64, error) {
 func (c *call) body(into any) error {
 	decoder := json.NewDecoder(c.Body)
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
+	err := decoder.Decode(into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return wrongType(cmp.Or(wrong.Field, "body"), wrong.Value)
+	} else if err != nil {
 		return wire.Errorf(wire.Invalid, "the request's body: %v", err)
 	}
 	return nil
+}
+
+func wrongType(field, found string) error {
+	return wire.Errorf(wire.Invalid, "%q cannot be a JSON %.32s", field, found)
 }
 
 // admin guards each change. It is never open to an anonymous client.

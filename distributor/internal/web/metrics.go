@@ -14,12 +14,8 @@ const maxMetricFeeds = 1024
 
 // addMetrics gives each scrape a registry of its own, since what it may see depends on its token.
 func (s *Server) addMetrics() {
-	s.mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
-		status, err := s.run(r, func(c *call) (any, error) { return c.bus.Status(c.ctx, "") })
-		if err != nil {
-			writeError(w, err)
-			return
-		}
+	ask := func(c *call) (any, error) { return c.bus.Status(c.ctx, "") }
+	s.handleAs("GET /metrics", ask, func(w http.ResponseWriter, r *http.Request, status any) {
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(statusCollector{status.(*wire.BusStatus)})
 		promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)

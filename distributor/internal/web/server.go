@@ -44,7 +44,7 @@ type Server struct {
 	mux      *http.ServeMux
 	life     context.Context
 	end      context.CancelFunc
-	busy     chan struct{} // a place for each API request under way
+	places   places
 	running  sync.WaitGroup
 	requests sync.RWMutex // Close takes it for good
 }
@@ -52,7 +52,6 @@ type Server struct {
 // Limits on HTTP clients.
 const (
 	MaxConnections = 1024
-	maxRequests    = 32
 	maxHeader      = 16 << 10
 	maxBody        = 2 << 20
 	requestTimeout = 30 * time.Second
@@ -60,7 +59,7 @@ const (
 
 // Serve takes a listener over.
 func Serve(listener net.Listener, bus Bus) *Server {
-	s := &Server{Bus: bus, mux: http.NewServeMux(), busy: make(chan struct{}, maxRequests)}
+	s := &Server{Bus: bus, mux: http.NewServeMux(), places: places{taken: map[string]int{}}}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
 	s.addAPI()

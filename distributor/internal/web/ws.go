@@ -105,7 +105,7 @@ func (all *sockets) accept(w http.ResponseWriter, r *http.Request) {
 	requests := make(chan *request, maxAhead)
 	s.running.Go(func() { defer close(requests); s.read(requests) })
 	s.running.Go(s.write)
-	s.running.Go(s.keepAlive)
+	s.running.Go(func() { s.keepAlive(r) })
 	s.serve(requests)
 
 	// Subscribers hear first, since saying goodbye can take seconds.
@@ -204,8 +204,9 @@ func (s *socket) serve(requests <-chan *request) {
 }
 
 // keepAlive pings to find a dead peer. A page cannot see pings, so it is also
-// sent an empty frame, by which it can find a dead bus.
-func (s *socket) keepAlive() {
+// sent an empty frame, by which it can find a dead bus. A reload may have ruled
+// out the site that the opening request came from.
+func (s *socket) keepAlive(opening *http.Request) {
 	ticker := time.NewTicker(pingInterval)
 	defer ticker.Stop()
 	for silence := time.Duration(0); silence < silenceLimit; {
@@ -213,6 +214,10 @@ func (s *socket) keepAlive() {
 		case <-s.life.Done():
 			return
 		case <-ticker.C:
+		}
+		if err := s.all.Sites().check(opening); err != nil {
+			s.end(err)
+			return
 		}
 		if silence += pingInterval; s.heard.Swap(false) || s.behind.Load() {
 			silence = 0

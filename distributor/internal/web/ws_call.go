@@ -13,6 +13,7 @@ import (
 
 const (
 	maxCallsPerSocket = 64
+	maxParams         = 1024
 	maxCallTime       = 24 * time.Hour
 )
 
@@ -22,24 +23,29 @@ func (s *socket) call(req *request) error {
 	if err != nil {
 		return err
 	}
+	given, err := list[json.RawMessage]("params", req.Params, maxParams)
+	if err != nil {
+		return err
+	}
 	if s.calls.Add(1) > maxCallsPerSocket {
 		s.calls.Add(-1)
 		return wire.Errorf(wire.Limit, "the socket has reached its limit of %d calls under way", maxCallsPerSocket)
 	}
-	params := make([]any, len(req.Params))
-	for i, param := range req.Params {
+	params := make([]any, len(given))
+	for i, param := range given {
 		params[i] = param
 	}
+	id, name, module, method := req.ID, cmp.Or(req.Queue, req.Module), req.Module, req.Method // so that its text is not kept
 	s.running.Go(func() {
 		ctx, cancel := context.WithTimeout(s.life, cmp.Or(timeout, requestTimeout))
 		defer cancel()
 		var result json.RawMessage
-		err := queue.Named(s.bus, cmp.Or(req.Queue, req.Module)).Call(ctx, req.Module, req.Method, &result, params...)
+		err := queue.Named(s.bus, name).Call(ctx, module, method, &result, params...)
 		if s.calls.Add(-1); err != nil {
-			s.reply(req.ID, err)
+			s.reply(id, err)
 		} else {
 			// A browser drops the connection at a text frame that is not UTF-8.
-			s.out.put(item{ID: req.ID, OK: true, Result: bytes.ToValidUTF8(result, []byte("\uFFFD"))})
+			s.out.put(item{ID: id, OK: true, Result: bytes.ToValidUTF8(result, []byte("\uFFFD"))})
 		}
 	})
 	return nil

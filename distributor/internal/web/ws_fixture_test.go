@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,6 +26,7 @@ type socketWorld struct {
 	config distributor.Config
 	server *distributor.Distributor
 	bus    *client.Bus
+	header http.Header // of the tabs to come
 }
 
 func newSocketWorld(t testing.TB) *socketWorld {
@@ -111,7 +113,7 @@ type tabItem struct {
 
 func (w *socketWorld) dial() *tab {
 	w.Helper()
-	conn, _, err := websocket.Dial(w.ctx, w.server.HTTPAddr()+"/ws", nil)
+	conn, _, err := websocket.Dial(w.ctx, w.server.HTTPAddr()+"/ws", &websocket.DialOptions{HTTPHeader: w.header})
 	w.ok(err)
 	conn.SetReadLimit(-1)
 	w.Cleanup(func() { _ = conn.CloseNow() })

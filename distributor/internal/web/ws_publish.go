@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -15,6 +16,7 @@ const (
 	maxPublishersPerSocket = 16
 	maxPublishers          = 256
 	maxPublishedTopics     = 1 << 20
+	maxDeltas              = 1 << 18 // more good ones do not fit in a request
 	publisherRing          = 4 << 20
 	publisherTable         = 256 << 20
 )
@@ -37,13 +39,17 @@ func parseMessage(req *request, codec client.Codec) (*client.Message, error) {
 
 // parseState also applies a request's deltas to its image, or returns those that do not fold.
 func parseState(req *request, codec client.Codec) (m *client.Message, unfolded [][]byte, err error) {
-	if m, err = parseMessage(req, codec); err != nil || len(req.Deltas) == 0 {
+	deltas, err := list[json.RawMessage]("deltas", req.Deltas, maxDeltas)
+	if err != nil {
+		return nil, nil, err
+	}
+	if m, err = parseMessage(req, codec); err != nil || len(deltas) == 0 {
 		return m, nil, err
 	}
 	if m.Kind != client.Image {
 		return nil, nil, wire.Errorf(wire.Invalid, `only an image can have "deltas"`)
 	}
-	for i, text := range req.Deltas {
+	for i, text := range deltas {
 		if !jsonscan.IsObject(text) {
 			return nil, nil, wire.Errorf(wire.Invalid, `delta %d is not an object such as {"data":…}`, i+1)
 		}

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -9,26 +10,28 @@ import (
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/client/queue"
+	"github.com/tickbus/tickbus/internal/pattern"
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
-// request is one message from a WebSocket client.
+// request is one message from a WebSocket client. Its lists stay as text until its
+// turn, since an element can take many times its own size.
 type request struct {
-	Op       string            `json:"op"`
-	ID       uint64            `json:"id"`
-	Feed     string            `json:"feed"`
-	Patterns []string          `json:"patterns"`
-	Conflate float64           `json:"conflate_ms"`
-	Quiet    bool              `json:"quiet"`
-	Observer bool              `json:"observer"`
-	Client   string            `json:"client"`
-	Deltas   []json.RawMessage `json:"deltas"`
-	Module   string            `json:"module"`
-	Method   string            `json:"method"`
-	Params   []json.RawMessage `json:"params"`
-	Queue    string            `json:"queue"`
-	Timeout  float64           `json:"timeout_ms"`
-	Mark     uint64            `json:"mark"`
+	Op       string          `json:"op"`
+	ID       uint64          `json:"id"`
+	Feed     string          `json:"feed"`
+	Patterns json.RawMessage `json:"patterns"`
+	Conflate float64         `json:"conflate_ms"`
+	Quiet    bool            `json:"quiet"`
+	Observer bool            `json:"observer"`
+	Client   string          `json:"client"`
+	Deltas   json.RawMessage `json:"deltas"`
+	Module   string          `json:"module"`
+	Method   string          `json:"method"`
+	Params   json.RawMessage `json:"params"`
+	Queue    string          `json:"queue"`
+	Timeout  float64         `json:"timeout_ms"`
+	Mark     uint64          `json:"mark"`
 
 	text []byte // also a message in the JSON form, for the ops that carry one
 	flaw error  // a field of the wrong type, which fails only this request
@@ -83,11 +86,38 @@ func parseRequest(text []byte) (*request, error) {
 	req := &request{text: text}
 	err := json.Unmarshal(text, req)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && req.ID != 0 {
-		req.flaw = wire.Errorf(wire.Invalid, "%q cannot be a JSON %.32s", wrong.Field, wrong.Value)
+		req.flaw = wrongType(wrong.Field, wrong.Value)
 	} else if err != nil || req.ID == 0 && req.Op != "ack" {
 		return nil, wire.Errorf(wire.Invalid, `%.40q is not a JSON object with an "op" and an "id" from 1`, text)
 	}
 	return req, nil
+}
+
+// list reads a request's array, which may be left out, and stops at its limit.
+func list[T any](field string, text json.RawMessage, most int) (elements []T, err error) {
+	if len(text) == 0 {
+		return nil, nil
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	if first, _ := decoder.Token(); first != json.Delim('[') { // it has been parsed once
+		err = json.Unmarshal(text, &elements)
+	} else {
+		for err == nil && decoder.More() {
+			if len(elements) == most {
+				return nil, wire.Errorf(wire.Limit, "%q has more than the limit of %d elements", field, most)
+			}
+			elements = append(elements, *new(T))
+			err = decoder.Decode(&elements[len(elements)-1])
+		}
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return nil, wrongType(field, wrong.Value)
+	}
+	return elements, err
+}
+
+func (req *request) patterns() ([]string, error) {
+	return list[string]("patterns", req.Patterns, pattern.MaxSet)
 }
 
 func (s *socket) answer(req *request) {

@@ -78,7 +78,11 @@ func (s *socket) openStream(ctx context.Context, req *request, open func(context
 // subscribe shares a session where it can, since each keeps a table of the feed's
 // topics. One session cannot have a pattern twice.
 func (s *socket) subscribe(ctx context.Context, req *request) (stop func(), err error) {
-	if len(req.Patterns) == 0 {
+	patterns, err := req.patterns()
+	if err != nil {
+		return nil, err
+	}
+	if len(patterns) == 0 {
 		return nil, wire.Errorf(wire.Invalid, `the subscription has no "patterns"; ["*"] is the whole feed`)
 	}
 	conflate, err := milliseconds("conflate_ms", req.Conflate, maxConflate)
@@ -88,7 +92,7 @@ func (s *socket) subscribe(ctx context.Context, req *request) (stop func(), err 
 	req.Observer = req.Observer || req.Quiet // what status does not show must hold nobody back
 	for _, session := range s.sessions {
 		if session.feed == req.Feed && session.observer == req.Observer {
-			if stop, err = s.subscribeIn(ctx, session, req, conflate); !errors.Is(err, client.ErrDuplicateSubscription) {
+			if stop, err = s.subscribeIn(ctx, session, req, patterns, conflate); !errors.Is(err, client.ErrDuplicateSubscription) {
 				return stop, err
 			}
 		}
@@ -97,10 +101,10 @@ func (s *socket) subscribe(ctx context.Context, req *request) (stop func(), err 
 	if err != nil {
 		return nil, err
 	}
-	return s.subscribeIn(ctx, session, req, conflate)
+	return s.subscribeIn(ctx, session, req, patterns, conflate)
 }
 
-func (s *socket) subscribeIn(ctx context.Context, session *socketSession, req *request, conflate time.Duration) (stop func(), err error) {
+func (s *socket) subscribeIn(ctx context.Context, session *socketSession, req *request, patterns []string, conflate time.Duration) (stop func(), err error) {
 	if session.backlog.Add(1) > 2*maxStreamsPerSocket {
 		return nil, wire.Errorf(wire.Limit, "feed %q: the socket is not being read, and has reached the limit of %d subscriptions waiting to start", req.Feed, 2*maxStreamsPerSocket)
 	}
@@ -116,7 +120,7 @@ func (s *socket) subscribeIn(ctx context.Context, session *socketSession, req *r
 		}
 	}
 	ctx = seam.With(ctx, &seam.Subscribing{Quiet: req.Quiet})
-	sub, err := session.Subscribe(ctx, req.Feed, req.Patterns[0], func(m *client.Message) {
+	sub, err := session.Subscribe(ctx, req.Feed, patterns[0], func(m *client.Message) {
 		switch full := s.out.putMessage(id, m, jsonform.Append); {
 		case !full:
 		case session.loop.Reading:
@@ -126,7 +130,7 @@ func (s *socket) subscribeIn(ctx context.Context, session *socketSession, req *r
 		default:
 			_ = session.await() // it fails only if the session is ending
 		}
-	}, client.Also(req.Patterns[1:]...), client.Conflate(conflate))
+	}, client.Also(patterns[1:]...), client.Conflate(conflate))
 	if err != nil {
 		leave()
 		return nil, err
@@ -169,11 +173,15 @@ func (s *socket) openSession(feed string, observer bool) (*socketSession, error)
 }
 
 func (s *socket) snapshot(ctx context.Context, req *request) error {
+	patterns, err := req.patterns()
+	if err != nil {
+		return err
+	}
 	if err := s.all.snapshots.take(); err != nil {
 		return err
 	}
 	defer s.all.snapshots.release()
-	messages, err := s.bus.Snapshot(ctx, req.Feed, req.Patterns...)
+	messages, err := s.bus.Snapshot(ctx, req.Feed, patterns...)
 	for i := 0; i < len(messages) && err == nil; i++ {
 		if s.out.putMessage(req.ID, messages[i], jsonform.AppendWithStatus) {
 			if err = s.out.awaitSpace(); err == nil {

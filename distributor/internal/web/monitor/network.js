@@ -22,13 +22,15 @@ export function networkView() {
   const change = (/** @type {object} */ to) => outcome.attempt(() => post("nodes/set", to).then(load));
   const reweigh = (/** @type {ClusterNode} */ n) => {
     const weight = prompt(`The weight of ${n.name}`, String(n.weight));
-    if (weight) change({ name: n.name, weight: /^\d+$/.test(weight) ? Number(weight) : weight });
+    if (!weight) return;
+    if (/^\s*\d{1,9}\s*$/.test(weight)) change({ name: n.name, weight: Number(weight) });
+    else outcome.attempt(() => Promise.reject(new Error(`A weight is a whole number from 0 to 10000, not "${weight}".`)));
   };
   const nodes = table((/** @type {ClusterNode} */ n) => n.name, "This bus is in no cluster. Join one with: tickbus serve --nats URL", [
     { title: "Node", text: (n) => n.name },
     { title: "State", text: (n) => (!n.up ? "down" : n.grey ? "greyed out" : "up"), tone: (n) => `badge ${!n.up ? "bad" : n.grey ? "warn" : "good"}` },
-    { title: "Address", text: (n) => n.address, className: "mono" },
     { title: "Weight", text: (n) => count(n.weight), className: "num" },
+    { title: "Address", text: (n) => n.address, className: "mono" },
     actions((n) => [[n.grey ? "Restore" : "Grey out", () => change({ name: n.name, grey: !n.grey })], ["Set weight", () => reweigh(n)]]),
   ]);
   const load = () => get("nodes").then((reply) => nodes.show(reply.nodes), (error) => nodes.show([], messageOf(error)));
