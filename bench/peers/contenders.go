@@ -79,12 +79,17 @@ func enlist(ctx context.Context, r *rig.Rig, dir string) (missing []string, stop
 			fmt.Printf("%s is missing: %v\n  On Debian: make bench-deps, or apt-get install %s\n", peer.name, err, peer.debian)
 			continue
 		}
-		r.Contenders[peer.name] = rig.Contender{Unpinned: peer.file == "zeromq.c", Command: func(job rig.Job) []string {
-			role := map[bool]string{true: "lead", false: "follow"}[job.Lead]
-			return []string{program, role, string(job.Mode), fmt.Sprint(job.Size), fmt.Sprint(job.CPU), fmt.Sprint(job.Interval), job.Dir}
-		}}
+		r.Contenders[peer.name] = rig.Contender{Unpinned: peer.file == "zeromq.c", Command: cWorker(program)}
 	}
 	return missing, func() { stopNATS(); stopRemote(); stopRoudi() }, nil
+}
+
+// cWorker passes a job as c/run.h takes it.
+func cWorker(program ...string) func(rig.Job) []string {
+	return func(job rig.Job) []string {
+		role := map[bool]string{true: "lead", false: "follow"}[job.Lead]
+		return slices.Concat(program, []string{role, string(job.Mode), fmt.Sprint(job.Size), fmt.Sprint(job.CPU), fmt.Sprint(job.Interval), job.Dir})
+	}
 }
 
 func (p cPeer) build(ctx context.Context, dir string) (string, error) {
@@ -131,10 +136,12 @@ func withPeers(r *rig.Rig, g worker.Group) []rig.Workload {
 	case g.Name == worker.TCPThroughputGroup:
 		names = []string{zeroTCP, natsBus}
 	case g.Name == "quote":
-		names = []string{cRing}
+		names = []string{cRing, cClient}
+	case g.Name == worker.RoundTripGroup:
+		names = []string{cRing, iceoryx, zeroMQ, natsBus, cClient}
 	case own.Mode == rig.OneWay && own.Rate > 100_000:
 		names = []string{cRing, iceoryx} // the others cannot keep up
-	case own.Mode == rig.RoundTrip, own.Mode == rig.OneWay, strings.HasPrefix(g.Name, "throughput-"):
+	case own.Mode == rig.OneWay, strings.HasPrefix(g.Name, "throughput-"):
 		names = []string{cRing, iceoryx, zeroMQ, natsBus}
 	}
 	var workloads []rig.Workload

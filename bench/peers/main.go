@@ -63,6 +63,7 @@ func run() error {
 	out := flag.String("out", ".", "directory for bench.json and the plots")
 	baseline := flag.String("baseline", "", "an earlier build of this `program`, whose tickbus is interleaved with this one's")
 	program := flag.String("tickbus", "", "the tickbus `program`, whose start-up is timed")
+	cSource := flag.String("c-client", "client/c", "the `directory` of the C client, which is built and measured")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
 	if err != nil {
@@ -84,6 +85,12 @@ func run() error {
 		return err
 	}
 	defer stop()
+	if stopBus, err := enlistCClient(ctx, r, dir, *cSource); err != nil {
+		missing = append(missing, cClient)
+		fmt.Printf("%s is missing: %v\n", cClient, err)
+	} else {
+		defer stopBus()
+	}
 
 	all := &report{Host: describeHost(), CPUs: r.CPUs(), Missing: missing, Groups: map[string][]*rig.Result{}}
 	fmt.Print(all.Host, "\n\n")

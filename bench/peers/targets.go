@@ -45,6 +45,7 @@ func (r *report) judge() (verdicts []verdict, unjudged []string) {
 		{"round trip p50, 64 B, × bare ring", worker.RoundTripGroup, worker.Images, cRing, p50, atMost, 1.15},
 		{"round trip p99, 64 B, × bare ring", worker.RoundTripGroup, worker.Images, cRing, p99, atMost, 1.3},
 		{"round trip p50, 40 B, × bare ring", "quote", worker.Images, cRing, p50, atMost, 1},
+		{"round trip p50, 64 B, C client × Go client", worker.RoundTripGroup, cClient, worker.Images, p50, atMost, 1},
 		{"round trip p50, 500,000 topics, × 1,000", worker.RoundTripGroup, manyTopics, worker.Images, p50, atMost, 1.15},
 		{"the same, ticking at random", worker.RoundTripGroup, manyAtRandom, worker.Images, p50, atMost, 1.15},
 		{"round trip p50, asleep, × bare futex", "asleep", worker.Images, futex, p50, atMost, 1.2},
