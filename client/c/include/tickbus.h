@@ -251,7 +251,7 @@ int tickbus_run(tickbus_session *session);
 int tickbus_poll(tickbus_session *session, int64_t timeout_ms);
 
 /* Makes the present tickbus_run or tickbus_poll return, or else the next. Any thread
- * may call it, and so may a signal handler. */
+ * may call it, and so may a signal handler. It must have returned before the session is closed. */
 void tickbus_stop(tickbus_session *session);
 
 #pragma GCC visibility pop
