@@ -72,7 +72,9 @@ export function repeat(milliseconds, load) {
   let stopped = false;
   const again = () => stopped || load().finally(() => setTimeout(again, milliseconds));
   again();
-  return () => void (stopped = true);
+  return () => {
+    stopped = true;
+  };
 }
 
 /** Returns a function that has draw called once before the next frame. @param {() => void} draw */

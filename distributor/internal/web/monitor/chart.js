@@ -68,7 +68,7 @@ export function chart(label, kind) {
     const low = Math.floor(least / step) * step;
     /** @type {Intl.NumberFormatOptions} */
     const style = kind === "rate" ? { notation: "compact", maximumFractionDigits: 1 } : { minimumFractionDigits: Math.min(20, Math.max(0, -Math.floor(Math.log10(step)))) };
-    levels.forEach((text, i) => setText(text, (low + i * step).toLocaleString("en-US", style)));
+    for (const [i, text] of levels.entries()) setText(text, (low + i * step).toLocaleString("en-US", style));
     setText(first, clock(points[0].time));
     setText(last, clock(points[points.length - 1].time));
     draw(points, low, low + 4 * step, kind === "price");

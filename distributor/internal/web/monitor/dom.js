@@ -5,8 +5,9 @@
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {NoInfer<Partial<HTMLElementTagNameMap[Tag]>>} properties
  * @param {Child[]} children
+ * @returns {NoInfer<HTMLElementTagNameMap[Tag]>}
  */
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -34,7 +35,10 @@ export function panel(title, controls, ...children) {
 export function tiles(labels) {
   const values = labels.map(() => element("b", {}, "–"));
   const node = element("div", { className: "tiles" }, ...labels.map((label, i) => element("div", { className: "tile" }, element("span", {}, label), values[i])));
-  return { node, show: (/** @type {string[]} */ texts) => texts.forEach((text, i) => setText(values[i], text)) };
+  const show = (/** @type {string[]} */ texts) => {
+    for (const [i, text] of texts.entries()) setText(values[i], text);
+  };
+  return { node, show };
 }
 
 /** A line for the outcome of what the user does. */

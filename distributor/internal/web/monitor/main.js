@@ -50,7 +50,7 @@ function navigate() {
   view.close?.();
   const [tab, next] = choose();
   view = next;
-  tabs.forEach((link, i) => (link.ariaCurrent = i === tab ? "page" : null));
+  for (const [i, link] of tabs.entries()) link.ariaCurrent = i === tab ? "page" : null;
   byId("view").replaceChildren(...view.nodes);
   if (status) view.update?.(status);
 }

@@ -33,6 +33,7 @@ export function networkView() {
     { title: "Address", text: (n) => n.address, className: "mono" },
     actions((n) => [[n.grey ? "Restore" : "Grey out", () => change({ name: n.name, grey: !n.grey })], ["Set weight", () => reweigh(n)]]),
   ]);
+  /** @returns {Promise<void>} */
   const load = () => get("nodes").then((reply) => nodes.show(reply.nodes), (error) => nodes.show([], messageOf(error)));
   return {
     nodes: [panel("Links", [], ...links.nodes), panel("Cluster nodes", [], outcome.node, ...nodes.nodes)],

@@ -36,7 +36,10 @@ export function table(keyOf, whenEmpty, columns) {
   const fill = (line, row) =>
     columns.forEach((column, i) => {
       const cell = line.cells[i];
-      if (column.draw) return column.draw(cell, row);
+      if (column.draw) {
+        column.draw(cell, row);
+        return;
+      }
       const content = /** @type {HTMLElement} */ (cell.firstElementChild);
       const text = column.text?.(row) ?? "";
       setText(content, text, column.tone?.(row) ?? "");
@@ -53,7 +56,7 @@ export function table(keyOf, whenEmpty, columns) {
       return [keyOf(row), line];
     }));
     for (const [key, line] of shown) if (lines.get(key) !== line) line.remove();
-    [...lines.values()].forEach((line, i) => body.rows[i] === line || body.insertBefore(line, body.rows[i] ?? null));
+    for (const [i, line] of [...lines.values()].entries()) if (body.rows[i] !== line) body.insertBefore(line, body.rows[i] ?? null);
     if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
     shown = lines;
     scroll.hidden = rows.length === 0;

@@ -25,7 +25,10 @@ function tracePanel(choose) {
   ]);
   const draw = eachFrame(() => list.show(lines));
   const every = element("input", { type: "checkbox", onchange: () => choose(every.checked) });
-  const pause = button("Pause", () => setText(pause, (paused = !paused) ? "Resume" : "Pause"));
+  const pause = button("Pause", () => {
+    paused = !paused;
+    setText(pause, paused ? "Resume" : "Pause");
+  });
   const node = panel("Trace", [element("label", {}, every, "Every message"), pause], ...list.nodes);
   node.className = "tall";
   draw();
