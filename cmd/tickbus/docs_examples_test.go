@@ -38,6 +38,7 @@ var docExamples = []docExample{
 		want: []string{serving, "…", "…", "…172.50"},
 	},
 	{page: "docs/configuration.md", has: "--check", want: []string{"", "…tls://"}},
+	{page: "docs/feedbus.md", has: "--feedbus", want: []string{"…listening for feedbus", "", "…£1.72"}},
 	{page: "docs/feeds.md", has: "--standby", before: "tickbus serve &", after: "tickbus sub FX", want: []string{serving, "…", "…", "…primary"}},
 	{
 		page: "docs/links.md", has: "--import", after: "# On london\ntickbus pub LSE BARC 172.50 --hold &\n# On paris\ntickbus sub London BARC",
@@ -114,7 +115,8 @@ func (d *desk) putZipped(name string, data []byte) {
 // localize moves the docs' paths into the directory, and their hosts and ports onto loopback.
 func (d *desk) localize(text string) string {
 	text = regexp.MustCompile(`/(var/lib/tickbus|run/tickbus|etc/prometheus)`).ReplaceAllString(text, d.dir)
-	return regexp.MustCompile(`[\w.]*:(\d{4,5})\b`).ReplaceAllStringFunc(text, func(address string) string {
+	text = regexp.MustCompile(`(/dev/tcp/[\w.]+)/`).ReplaceAllString(text, "$1:") // bash's form of an address
+	text = regexp.MustCompile(`[\w.]*:(\d{4,5})\b`).ReplaceAllStringFunc(text, func(address string) string {
 		_, port, _ := strings.Cut(address, ":")
 		if strings.Contains(address, "example.com") {
 			port = "nobody" + address
@@ -124,6 +126,7 @@ func (d *desk) localize(text string) string {
 		}
 		return d.ports[port]
 	})
+	return regexp.MustCompile(`(/dev/tcp/[\w.]+):`).ReplaceAllString(text, "$1/")
 }
 
 // reservePort returns a loopback address that refuses connections until a server

@@ -92,6 +92,14 @@ func (w *world) until(what string, reached func() bool) {
 	}
 }
 
+func (w *world) untilStatus(topic string, status client.Status) {
+	w.Helper()
+	w.until(fmt.Sprint(topic, " to be ", status), func() bool {
+		state, err := w.bus.Snapshot(w.ctx, "F", topic)
+		return err == nil && len(state) > 0 && state[0].Status == status
+	})
+}
+
 // source is a native publisher on the feed F.
 type source struct {
 	*client.Publisher

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/distributor"
 	"github.com/tickbus/tickbus/distributor/internal/feedbus"
 )
@@ -94,6 +95,30 @@ func TestConnectionsAreLimited(t *testing.T) {
 	first := w.dial().do()
 	w.dial().isCut("limit of 1 connections")
 	first.do()
+}
+
+func TestTheListenersLimitsAreSharedAndGivenBack(t *testing.T) {
+	feedbus.Lower(t, func(l *feedbus.Limits) { l.Sessions, l.Publishers, l.AllKeptBytes = 2, 1, 200 })
+	w, large := newWorld(t), strings.Repeat("x", 150)
+	pub := w.source()
+	pub.image("A", large)
+	join := func() *peer { return w.dial().write(subscribe("A", yes)).gets(image("A", large)) }
+	blink := func() {
+		w.ok(pub.topic("A").SetStatus(client.Stale, client.Silent))
+		w.ok(pub.topic("A").SetStatus(client.Live, 0))
+		pub.event("A", "end")
+	}
+	first, second := join(), join()
+	blink()
+	first.gets(stale("A"), image("A", large), delta("A", "end")).write(delta("B", "1"), delta("A", "bare")).gets(stale("A"), delta("A", "bare"))
+	second.gets(stale("A"), delta("A", "end"), delta("A", "bare")) // there was no room for its copy
+	w.dial().write(subscribe("A", yes)).isCut("listener has reached its limit of 2 feeds read")
+	w.dial().write(image("B", "2")).isCut("listener has reached its limit of 1 feeds published")
+
+	first.write("\x06").isCut("6 is not the type") // which is logged once all is given back
+	third := join()
+	blink()
+	third.gets(stale("A"), image("A", large), delta("A", "end")).write(image("A", "own")).gets(image("A", "own"))
 }
 
 func asApp(rights distributor.Rights) func(*distributor.Config) {

@@ -37,7 +37,7 @@ func (h *heartbeat) note(f *frame) {
 func (h *heartbeat) beat(out *outbox) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if (h.adds > 0 || h.monitored) && !out.full() {
+	if h.adds > 0 || h.monitored {
 		out.put(&frame{kind: publish, feed: adminFeed, topic: heartbeatTopic, flag: true})
 	}
 }

@@ -7,13 +7,6 @@ import (
 	"github.com/tickbus/tickbus/internal/wire"
 )
 
-// Of the listener.
-const (
-	maxSessions   = 4096
-	maxPublishers = 256
-	maxKeptBytes  = 1 << 30
-)
-
 // Of a connection.
 const (
 	maxData           = 1 << 20
@@ -22,6 +15,8 @@ const (
 	maxFeedsNotified  = 256
 	// maxBacklog bounds the subscriptions that a stalled session has yet to take up.
 	maxBacklog = 1 << 17
+	// maxStopped bounds the topics of a notified feed that are remembered as stopped.
+	maxStopped = 1 << 12
 	// deadHost is how long a peer's kernel may go without answering.
 	deadHost = 15 * time.Second
 )
@@ -33,9 +28,10 @@ const (
 	publisherTopics = 1 << 20
 )
 
-// Limits are those that tests lower. All but the first are of a connection.
+// Limits are those that tests lower.
 type Limits struct {
-	Connections int
+	// These are of the listener, and the rest of a connection.
+	Connections, Sessions, Publishers, AllKeptBytes int
 	// Topics counts those of which something is remembered, once for each subscription.
 	Topics int
 	// KeptBytes is for copies of topics' states, and QueuedBytes for what is yet to be written.
@@ -44,7 +40,10 @@ type Limits struct {
 	Unfinished time.Duration
 }
 
-var defaults = Limits{Connections: 1024, Topics: 1 << 20, KeptBytes: 64 << 20, QueuedBytes: 64 << 20, Unfinished: 10 * time.Second}
+var defaults = Limits{
+	Connections: 1024, Sessions: 4096, Publishers: 256, AllKeptBytes: 1 << 30,
+	Topics: 1 << 20, KeptBytes: 64 << 20, QueuedBytes: 64 << 20, Unfinished: 10 * time.Second,
+}
 
 func overLimit(whose string, limit int, what string) error {
 	return wire.Errorf(wire.Limit, "%s has reached its limit of %d %s", whose, limit, what)

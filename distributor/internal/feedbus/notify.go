@@ -33,6 +33,9 @@ type notifier struct {
 	joining bool // it is being told of those that exist
 	// topics has, by topic and then by client, the ids of the subscriptions.
 	topics map[string]map[string][]uint64
+	// stopped has the topics that have had subscribers and have none. Once it has been
+	// full, it is nil, and every topic with none counts as stopped.
+	stopped map[string]bool
 }
 
 // noticeTap takes notices as the core makes them. A client.Notifier would pass
@@ -73,6 +76,7 @@ func (ns *notices) take(notice *wire.Notice) {
 	clients[client] = slices.DeleteFunc(clients[client], func(id uint64) bool { return id == notice.Subscription })
 	switch {
 	case notice.Add:
+		delete(n.stopped, topic)
 		if clients[client] = append(clients[client], notice.Subscription); !had || !n.joining {
 			ns.forward(client, n.feed, topic, true)
 		}
@@ -80,9 +84,26 @@ func (ns *notices) take(notice *wire.Notice) {
 		ns.forward(client, n.feed, topic, false)
 		if delete(clients, client); len(clients) == 0 {
 			delete(n.topics, topic)
+			n.stop(topic)
 			ns.desert(topicName{n.feed, topic})
 		}
 	}
+}
+
+func (n *notifier) stop(topic string) {
+	if len(n.stopped) == maxStopped {
+		n.stopped = nil
+	} else if n.stopped != nil {
+		n.stopped[topic] = true
+	}
+}
+
+// stopped reports whether the client has been told of a topic's last remove, and of no add since.
+func (ns *notices) stopped(feed, topic string) bool {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	n := ns.byFeed[feed]
+	return n != nil && n.topics[topic] == nil && (n.stopped == nil || n.stopped[topic])
 }
 
 func (ns *notices) forward(client, feed, topic string, add bool) {
@@ -131,7 +152,7 @@ func (c *conn) notify(feed string, add bool) error {
 		return overLimit("the connection", maxFeedsNotified, "feeds notified")
 	}
 	ns.lastID++
-	n = &notifier{id: ns.lastID, feed: feed, joining: true, topics: map[string]map[string][]uint64{}}
+	n = &notifier{id: ns.lastID, feed: feed, joining: true, topics: map[string]map[string][]uint64{}, stopped: map[string]bool{}}
 	ns.locked(func() { ns.byID[n.id], ns.byFeed[feed] = n, n })
 	c.server.notifiers.add(feed, ns)
 	defer ns.locked(func() { n.joining = false })

@@ -25,6 +25,8 @@ func TestAPublisherGetsItsOwnMessagesOnExactTopics(t *testing.T) {
 	p := newWorld(t).dial()
 	p.write(subscribe("A*", yes), subscribe(`\*`, yes), image("AB", "no"), image("*", "no"), image("A*", "1"), delta(`\*`, "2"), delta("A*", ""))
 	p.gets(image("A*", "1"), delta(`\*`, "2"), delta("A*", ""))
+	stars := strings.Repeat("*", 255)
+	p.write(subscribe(stars, yes), image(stars, "3")).gets(image(stars, "3"))
 	largest := image("A*", strings.Repeat("x", 1<<20))
 	p.write(largest).gets(largest)
 }

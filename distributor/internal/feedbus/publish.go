@@ -19,6 +19,9 @@ type publishers struct {
 type publisher struct {
 	*client.Publisher
 	imaged map[string]*client.Topic // those whose image a joiner would get
+	seq    uint64                   // of its last message
+	// firstImages has, by topic, the seq of its first image. Sessions read it.
+	firstImages sync.Map
 }
 
 func (f *frame) messageKind() client.Kind {
@@ -35,10 +38,15 @@ func (ps *publishers) publish(c *conn, f *frame) error {
 	if err != nil {
 		return err
 	}
-	if f.flag {
+	if p.seq++; f.flag && p.imaged[f.topic] == nil {
 		p.imaged[topic.Name()] = topic
+		p.firstImages.LoadOrStore(topic.Name(), p.seq)
 	}
-	return topic.Publish(f.messageKind(), time.Now().UnixNano(), f.data)
+	err = topic.Publish(f.messageKind(), time.Now().UnixNano(), f.data)
+	if err == nil && f.flag && c.notices.stopped(f.feed, f.topic) {
+		return p.withdraw(f.topic) // it crossed the last remove
+	}
+	return err
 }
 
 // send goes through the connection's source, which keeps it in order with what is
@@ -102,7 +110,7 @@ func (ps *publishers) open(c *conn, feed string) (*publisher, error) {
 		return nil, overLimit("the connection", maxFeedsPublished, "feeds published")
 	}
 	if !c.server.publishers.take(1) {
-		return nil, overLimit("the feedbus listener", maxPublishers, "publishers")
+		return nil, overLimit("the feedbus listener", c.server.limits.Publishers, "feeds published")
 	}
 	pub, err := c.bus.Publisher(c.life, feed,
 		client.MaxMessage(maxData), client.RingSize(publisherRing), client.TableSize(publisherTable), client.MaxTopics(publisherTopics))
@@ -110,7 +118,8 @@ func (ps *publishers) open(c *conn, feed string) (*publisher, error) {
 		c.server.publishers.give(1)
 		return nil, err
 	}
-	ps.byFeed[feed] = &publisher{pub, map[string]*client.Topic{}}
+	ps.byFeed[feed] = &publisher{Publisher: pub, imaged: map[string]*client.Topic{}}
+	c.server.sources.open.Store(pub.Source(), ps.byFeed[feed])
 	return ps.byFeed[feed], nil
 }
 
@@ -124,13 +133,21 @@ func (ps *publishers) withdraw(c *conn) {
 
 func (ps *publishers) withdrawDeserted(c *conn) {
 	for name := range c.notices.takeDeserted() {
-		if p := ps.byFeed[name.feed]; p != nil && p.imaged[name.topic] != nil {
-			if err := p.imaged[name.topic].SetStatus(client.Pending, 0); err != nil {
+		if p := ps.byFeed[name.feed]; p != nil {
+			if err := p.withdraw(name.topic); err != nil {
 				c.end(err)
 			}
-			delete(p.imaged, name.topic)
 		}
 	}
+}
+
+func (p *publisher) withdraw(name string) error {
+	topic := p.imaged[name]
+	if topic == nil {
+		return nil
+	}
+	delete(p.imaged, name)
+	return topic.SetStatus(client.Pending, 0)
 }
 
 func (ps *publishers) close(c *conn) {
@@ -138,6 +155,7 @@ func (ps *publishers) close(c *conn) {
 	defer ps.mu.Unlock()
 	for _, p := range ps.byFeed {
 		_ = p.Close() // no batch is open
+		c.server.sources.open.Delete(p.Source())
 	}
 	c.server.publishers.give(len(ps.byFeed))
 	clear(ps.byFeed)

@@ -79,7 +79,7 @@ func (c *conn) openReader(feed string) (*reader, error) {
 		return nil, overLimit("the connection", maxFeedsRead, "feeds read")
 	}
 	if !c.server.sessions.take(1) {
-		return nil, overLimit("the feedbus listener", maxSessions, "sessions")
+		return nil, overLimit("the feedbus listener", c.server.limits.Sessions, "feeds read")
 	}
 	r := &reader{conn: c, feed: feed, session: c.bus.Session(client.Observer()), exact: map[string]*subscription{}}
 	r.life, r.stop = context.WithCancel(c.life)
@@ -200,7 +200,7 @@ func (r *reader) view(sub *subscription, topic string) *view {
 			c.end(overLimit("the connection", c.topics.most, "topics"))
 			return nil
 		}
-		v = &view{kept: &c.kept}
+		v = &view{kept: &c.kept, sources: &c.server.sources}
 		sub.views[topic] = v
 	}
 	return v

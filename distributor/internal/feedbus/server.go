@@ -39,6 +39,7 @@ type Server struct {
 
 	connections, sessions, publishers, kept allowance
 	notifiers                               notifiers
+	sources                                 sources
 }
 
 // Listen returns a server that accepts nobody until Serve.
@@ -49,7 +50,7 @@ func Listen(address string, bus Bus) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{Bus: bus, limits: defaults, listener: listener}
-	s.connections.most, s.sessions.most, s.publishers.most, s.kept.most = s.limits.Connections, maxSessions, maxPublishers, maxKeptBytes
+	s.connections.most, s.sessions.most, s.publishers.most, s.kept.most = s.limits.Connections, s.limits.Sessions, s.limits.Publishers, s.limits.AllKeptBytes
 	s.life, s.end = context.WithCancel(context.Background())
 	return s, nil
 }

@@ -12,6 +12,7 @@ type state struct {
 	source client.Source
 	live   bool
 	imaged bool // it has had an image, so its deltas mean nothing by themselves
+	missed bool // it has had messages that the client will never get
 	// These are of its last image or delta.
 	seq  uint64
 	time int64

@@ -221,3 +221,19 @@ func TestAClientHoldsOnePublishersWholeStateWhateverItAsks(t *testing.T) {
 	w.ok(sources[1].Close())
 	follow(func() bool { return held["A"] == states[0] })
 }
+
+func TestALateJoinerIsToldThatTheImageIsLost(t *testing.T) {
+	w, large := newWorld(t), strings.Repeat("x", 1<<20)
+	legacy, native := w.dial().do(image("A", "1"), delta("A", large), delta("A", large), delta("events", "1")), w.source(client.RingSize(4<<20))
+	native.image("B", "1")
+	native.delta("B", large)
+	native.delta("B", large)
+	native.image("joined", "1")
+	w.untilStatus("A", client.NoImage)
+	w.untilStatus("B", client.NoImage)
+	p := w.dial().write(subscribe("A", yes), subscribe("B", yes), subscribe("events", yes), subscribe("joined", yes)).gets(image("joined", "1")).do()
+	legacy.write(delta("A", "withheld"), delta("events", "2"), image("A", "2"))
+	p.gets(stale("A"), delta("events", "2"), image("A", "2"))
+	native.delta("B", "2")
+	p.gets(stale("B"), delta("B", "2"))
+}

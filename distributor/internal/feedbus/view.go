@@ -10,10 +10,11 @@ import (
 // for each source; the client has one state, and its only status is the empty image
 // that voids it. So the view shows it one live source's state, whole, or else voids it.
 type view struct {
-	kept   *allowance
-	states []*state
-	holds  holding
-	shown  *state // the one that it holds, if that is whole
+	kept    *allowance
+	sources *sources
+	states  []*state
+	holds   holding
+	shown   *state // the one that it holds, if that is whole
 }
 
 // holding is what a client has of a topic.
@@ -105,6 +106,9 @@ func (v *view) delta(s *state, m *client.Message, to voice) {
 	if m.Status == client.NoImage {
 		s.discard(v.kept)
 		following = false
+		if had, known := v.sources.hadImage(m); known {
+			s.imaged, s.missed = s.imaged || had, false
+		}
 	}
 	if s.live && !following && s.restorable() && !v.outdated(s, m) {
 		v.restore(s, to)
@@ -115,11 +119,13 @@ func (v *view) delta(s *state, m *client.Message, to voice) {
 		to.pass(m)
 	case s.live && !s.imaged && m.Codec == client.Raw && (m.Status == client.NoImage || m.Sent):
 		// This is how feedbus publishes events, so it must pass, but not onto an image.
-		if v.holds == whole {
+		if v.holds == whole || v.holds == nothing && s.missed {
 			v.void(to)
 		}
 		v.holds = loose
 		to.pass(m)
+	case s.live && s.imaged && v.holds == nothing:
+		v.void(to)
 	default:
 		v.lose(s, to)
 	}
@@ -133,6 +139,7 @@ func (v *view) status(s *state, m *client.Message, to voice) {
 		}
 		return
 	case client.NoImage:
+		s.missed = true
 		s.discard(v.kept)
 		v.lose(s, to)
 		return
@@ -141,7 +148,7 @@ func (v *view) status(s *state, m *client.Message, to voice) {
 	if m.Status != client.Stale && m.Status != client.NotFound || m.Reason == client.Ended || m.Reason == client.Died {
 		v.drop(func(other *state) bool { return other == s })
 	}
-	last := !slices.ContainsFunc(v.states, func(other *state) bool { return other.live })
+	last := !slices.ContainsFunc(v.states, func(other *state) bool { return other.live && other.source != 0 })
 	if last && (v.holds == loose || v.holds == nothing && m.Status != client.Pending) {
 		v.void(to)
 	}
@@ -157,7 +164,8 @@ func (v *view) lose(s *state, to voice) {
 func (v *view) restoreLatest(except *state, to voice) bool {
 	var latest *state
 	for _, s := range v.states {
-		if s != except && s.live && s.restorable() && (latest == nil || s.time > latest.time) {
+		current := s.live && (s.source != 0 || s == v.shown) // with no source, it is live for ever
+		if s != except && current && s.restorable() && (latest == nil || s.time > latest.time) {
 			latest = s
 		}
 	}
