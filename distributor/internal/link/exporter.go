@@ -3,7 +3,9 @@ package link
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"sync/atomic"
 
 	"github.com/tickbus/tickbus/client"
@@ -33,6 +35,8 @@ type exporter struct {
 	begun    bool
 	offers   []*wire.Offer // until it has begun
 	early    []uint64      // wants to grant then
+	// unannounced has, by id, the client of each subscription that providers have yet to hear of.
+	unannounced map[uint64]string
 }
 
 const (
@@ -43,7 +47,7 @@ const (
 )
 
 func newExporter(l *link) *exporter {
-	e := &exporter{link: l, sender: stream.NewSender(streamID, l.conn), watch: wire.RandomID(), watching: make(chan struct{})}
+	e := &exporter{link: l, sender: stream.NewSender(streamID, l.conn), watch: wire.RandomID(), watching: make(chan struct{}), unannounced: map[uint64]string{}}
 	e.pump = relay.NewPump(e.sender, e.interest.match)
 	return e
 }
@@ -139,6 +143,21 @@ func (e *exporter) begin() error {
 	if e.onUp != nil {
 		e.onUp()
 	}
+	return e.announce()
+}
+
+// announce waits until the lanes are carried, or what a provider sent in answer would be lost.
+func (e *exporter) announce() error {
+	if !e.begun {
+		return nil
+	}
+	for _, id := range slices.Sorted(maps.Keys(e.unannounced)) {
+		subscribe := &wire.Subscribe{Watch: e.watch, Subscription: id, Patterns: e.interest.wants[id].Texts(), For: e.unannounced[id]}
+		delete(e.unannounced, id)
+		if err := port.Ask(e.port, subscribe); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -174,14 +193,16 @@ func (e *exporter) follow(in *wire.Interest) error {
 	case wire.Wanted:
 		return e.want(in)
 	case wire.Announced:
-		if patterns, ok := e.interest.wants[in.ID]; ok {
-			return port.Ask(e.port, &wire.Subscribe{Watch: e.watch, Subscription: in.ID, Patterns: patterns.Texts(), For: in.Client})
+		if _, ok := e.interest.wants[in.ID]; ok {
+			e.unannounced[in.ID] = in.Client
+			return e.announce()
 		}
 	case wire.Reminded:
 		if len(in.Patterns) == 1 {
 			return port.Ask(e.port, &wire.Remind{Watch: e.watch, Subscription: in.ID, Pattern: in.Patterns[0]})
 		}
 	case wire.Dropped:
+		delete(e.unannounced, in.ID)
 		if e.interest.remove(in.ID) {
 			e.pump.Retune()
 		}
