@@ -117,6 +117,38 @@ func TestOnlyWhatAHandlerGetsCrossesTheWire(t *testing.T) {
 	}
 }
 
+func TestAnUnreadSessionGetsOneGapForSeveralRestarts(t *testing.T) {
+	b := startTCP(t, distributor.Config{})
+	config := distributor.Config{Socket: socketPath(t), Fresh: true, Logger: slog.New(slog.DiscardHandler)}
+	server := must(distributor.Start(config))
+	t.Cleanup(func() { must(0, server.Close()) })
+	near, far := b.connect(config.Socket), b.connect(config.Socket, client.NoSharedMemory())
+	topic, s := must(must(near.Publisher(b.ctx, "F", client.RingSize(32<<10))).Topic("A")), far.Session()
+	var images []byte
+	var counted uint64
+	must(s.Subscribe(b.ctx, "F", "*", func(m *client.Message) {
+		if counted += m.Lost; m.Kind == client.Image {
+			if images = append(images, m.Data...); !m.Snapshot {
+				counted++
+			}
+		}
+	}))
+	must(0, topic.Image([]byte("1")))
+	b.readUntil(s, func() bool { return len(images) == 1 })
+	for _, image := range []string{"2", "3", "4"} {
+		must(0, server.Close())
+		must(0, topic.Image([]byte(image)))
+		server = must(distributor.Start(config))
+		for len(must(far.Snapshot(b.ctx, "F"))) == 0 { // until both are back
+			time.Sleep(time.Millisecond)
+		}
+	}
+	b.readUntil(s, func() bool { return bytes.HasSuffix(images, []byte("4")) })
+	if string(images) != "14" || counted != 4 {
+		t.Fatalf("it got the images %q, and %d messages of 4 are accounted for", images, counted)
+	}
+}
+
 func TestAHandshakeHasADeadline(t *testing.T) {
 	t.Parallel()
 	cert, key := testcert.NewAuthority(t).Issue("bus")

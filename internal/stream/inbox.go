@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -90,12 +91,21 @@ func (in *Inbox) add(it item) {
 	in.waiting.Add(1)
 }
 
+// truncate must be followed by add, under the same lock: Take may have seen Ready.
+func (in *Inbox) truncate(n int) {
+	in.waiting.Add(int32(n - len(in.items)))
+	in.items = slices.Delete(in.items, n, len(in.items))
+}
+
 // Pause says that the connection has ended, and returns the position to resume from.
 func (in *Inbox) Pause() (position uint64) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.conn != nil {
 		in.conn = nil
+		if n := len(in.items); n > 1 && in.items[n-1].event == Resumed {
+			in.truncate(n - 2) // that, and the pause before it
+		}
 		in.add(item{event: Paused})
 		in.chime.Ring()
 	}
@@ -103,11 +113,16 @@ func (in *Inbox) Pause() (position uint64) {
 }
 
 // Continue says that the stream is Resumed or Restarted on another connection.
+// A restart drops any earlier one that has not been reached, with its stream, so an
+// inbox that is not read holds two windows at most. The reader's gap counts what was in it.
 func (in *Inbox) Continue(conn *wire.Conn, how Event) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.conn = conn; how == Restarted {
 		in.received, in.read = 0, 0
+		if i := slices.IndexFunc(in.items, func(it item) bool { return it.event == Restarted }); i >= 0 {
+			in.truncate(i)
+		}
 		for i := range in.items {
 			in.items[i].end = 0
 		}
