@@ -1,16 +1,20 @@
 """Addresses, bad arguments and closing."""
 
+import asyncio
 import os
 import pathlib
+import pickle
+import ssl
 import tempfile
 import threading
+import time
 from unittest import mock
 
 from fixture import PATIENCE, OnABus
 
 import tickbus
 from tickbus import Codec, Kind, Reason, Status
-from tickbus.market import Book, Delta, Level
+from tickbus.market import Book, Delta, Level, Phase
 
 
 class Addresses(OnABus):
@@ -33,6 +37,20 @@ class Addresses(OnABus):
         with self.assertRaisesRegex(tickbus.UnsupportedError, "use tcp://"):
             tickbus.connect(os.environ["TEST_TCP"].replace("tcp", "tls"))
 
+    def test_a_tls_context_that_would_protect_nothing_is_refused(self):
+        plain = os.environ["TEST_TCP"]
+        secure, trusting = plain.replace("tcp", "tls"), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        trusting.check_hostname, trusting.verify_mode = False, ssl.CERT_NONE
+        for address, tls in (secure, trusting), (secure, "ca.pem"), (plain, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)):
+            with self.subTest(address=address, tls=tls), self.assertRaisesRegex(tickbus.InvalidError, "tls"):
+                tickbus.connect(address, tls=tls)
+
+    def test_an_error_does_not_show_the_token(self):
+        for token in b"tb_secret", ["tb_secret"], "tb_secret\ud800":
+            with self.subTest(token), self.assertRaisesRegex(tickbus.InvalidError, "token") as raised:
+                tickbus.connect(token=token)
+            self.assertNotIn("secret", repr(raised.exception))
+
     def test_the_default_socket_is_in_a_private_directory(self):
         for variable, name in ("XDG_RUNTIME_DIR", "tickbus"), ("TMPDIR", f"tickbus-{os.geteuid()}"):
             (own := self.directory / name).mkdir(0o700)
@@ -50,6 +68,7 @@ class Feeds(OnABus):
         for bad in (
             lambda: pub.image("", b""),
             lambda: pub.image("é" * 128, b""),
+            lambda: pub.image(["A"], b""),
             lambda: pub.image("A", "text"),
             lambda: pub.image("A", 5),
             lambda: pub.image("A", b"", time=1.5),
@@ -60,6 +79,7 @@ class Feeds(OnABus):
             lambda: self.bus.publisher(self.name, "json"),
             lambda: self.bus.publisher(self.name, priority=2**31),
             lambda: self.bus.publisher(self.name, heartbeat=1e-6),
+            lambda: self.bus.publisher(self.name, on_loss=asyncio.sleep),
             lambda: self.bus.subscribe(self.name, ""),
             lambda: self.bus.subscribe(self.name, ["A", "B"]),
             lambda: self.bus.subscribe(self.name, conflate=-1),
@@ -87,6 +107,39 @@ class Feeds(OnABus):
             if closed is sub:
                 sub = self.bus.subscribe(self.name)
         self.assertRaises(tickbus.ClosedError, self.bus.publisher, self.name)
+
+    def test_polling_takes_all_that_has_come(self):
+        pub, sub = self.bus.publisher(self.name), self.bus.subscribe(self.name)
+        self.until(sub, kind=Kind.SYNCED)
+        for _ in range(3):
+            pub.event("A", bytes(62000))
+        deadline = time.monotonic() + PATIENCE
+        while sub._inlet._received < 3 * 62000 and time.monotonic() < deadline:
+            self.bus.snapshot(self.name)
+        self.assertEqual([m.seq for m in iter(lambda: sub.get(0), None)], [1, 2, 3])
+
+    def test_a_subscription_that_is_let_go_ends(self):
+        notifier = self.bus.notify(self.name)
+        for _ in self.bus.subscribe(self.name):
+            break
+        self.assertEqual([getattr(notifier.get(PATIENCE), "add", None) for _ in range(2)], [True, False])
+
+    def test_a_delta_that_ctrl_c_interrupts_is_healed(self):
+        sub, pub = self.bus.subscribe(self.name), self.bus.publisher(self.name, Codec.JSON, lossless=True)
+        pub.image("A", b"{}")
+        with mock.patch("tickbus._topic.Topic._fold", side_effect=KeyboardInterrupt):
+            self.assertRaises(KeyboardInterrupt, pub.delta, "A", b'{"a":1}' + b" " * 2000)
+        pub.delta("A", b'{"b":2}')
+        values, lost = tickbus.jsonfeed.Values(), 0
+        while "b" not in values.get("A", ()):
+            values.apply(m := sub.get(PATIENCE))
+            lost += m.lost
+        self.assertEqual((values["A"], lost), ({"a": 1, "b": 2}, 1))
+
+    def test_pickles_name_no_private_module(self):
+        kept = [self.bus.subscribe(self.name).get(PATIENCE), Book([Level(1, 1)], phase=Phase.OPEN), tickbus.Error()]
+        self.assertNotIn(b"tickbus._", pickle.dumps(kept))
+        self.assertEqual(pickle.loads(pickle.dumps(kept))[:2], kept[:2])
 
     def test_threads_share_a_publisher(self):
         pub, sub = self.bus.publisher(self.name), self.bus.subscribe(self.name)

@@ -14,6 +14,7 @@ class Market(unittest.TestCase):
         for price in (
             0.1,
             "1",
+            True,
             *map(Decimal, ["NaN", "Inf", "1E-129", "1E+146", "9223372036854775808", "1." + "1" * 19]),
         ):
             with self.subTest(price):
@@ -52,7 +53,7 @@ class Json(unittest.TestCase):
 
     def test_bad_values(self):
         (loop := []).append(loop)
-        for value in float("nan"), Decimal("Inf"), {1: 2}, b"", loop:
+        for value in float("nan"), Decimal("Inf"), {1: 2}, b"", loop, 10**5000:
             self.assertRaises(InvalidError, jsonfeed.dumps, value)
 
     def test_numbers_keep_their_digits(self):
@@ -91,6 +92,22 @@ class States(unittest.TestCase):
         self.assertEqual(self.values["A"], {"a": 1})
         self.apply(Kind.STATUS, status=Status.DELETED)
         self.assertIsNone(self.apply(Kind.DELTA, b"{}"))
+
+    def test_the_latest_of_several_sources_shows(self):
+        self.apply(Kind.IMAGE, b'"new"', source=1, time=20, snapshot=True)
+        self.assertIsNone(self.apply(Kind.IMAGE, b'"old"', source=2, time=10, snapshot=True))
+        self.assertEqual(self.values["A"], "new")
+        self.assertEqual(self.apply(Kind.DELTA, b'"newer"', source=2, time=20), "newer")
+        for status in Status.STALE, Status.LIVE:  # a cut
+            for source in 2, 1:
+                self.apply(Kind.STATUS, source=source, status=status)
+        self.assertEqual(self.values["A"], "newer")
+        self.apply(Kind.STATUS, source=2, status=Status.STALE, reason=Reason.DIED)
+        self.assertEqual(self.values["A"], "new")
+
+    def test_a_send_that_could_never_go_stale_is_not_kept(self):
+        self.assertIsNone(self.apply(Kind.IMAGE, b"1", source=0, sent=True, codec=Codec.RAW))
+        self.assertNotIn("A", self.values)
 
     def test_a_bad_body_drops_the_state(self):
         self.apply(Kind.IMAGE, b"{}")

@@ -1,28 +1,35 @@
-"""A distributor that breaks the protocol, played from bytes that are written out here."""
+"""A distributor that breaks the protocol, or is slow at the worst moment, played from bytes written out here."""
 
 import socket
 import struct
 import tempfile
 import threading
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
 from fixture import PATIENCE
 
 import tickbus
 
 IMAGE = bytes([6, 1, 1, 9, 0, 0, 8, 1]) + b"A" + bytes([1, 0, 2, 0, 1]) + b"x"  # a channel, a name and an image
+WELCOME = struct.pack("<HQ??HI", 1, 1, True, False, 0, 0)
 
 
-def answer(connection, type_, body):
-    size, _, id_ = struct.unpack("<IBxxxI", connection.recv(12, socket.MSG_WAITALL))
-    request = connection.recv(size, socket.MSG_WAITALL)
+def receive(connection):
+    size, type_, id_ = struct.unpack("<IBxxxI", connection.recv(12, socket.MSG_WAITALL))
+    return type_, id_, connection.recv(size, socket.MSG_WAITALL)
+
+
+def answer(connection, type_, body, meanwhile=lambda: None):
+    _, id_, request = receive(connection)
+    meanwhile()
     connection.sendall(struct.pack("<IBxxxI", len(body), type_, id_) + body)
     return request
 
 
 def play(listener, records):
     with listener.accept()[0] as connection:
-        answer(connection, 2, struct.pack("<HQ??HI", 1, 1, True, False, 0, 0))
+        answer(connection, 2, WELCOME)
         chunk = answer(connection, 3, b"")[:8] + struct.pack("<??I", False, False, len(records)) + records
         connection.sendall(struct.pack("<IBxxxI", len(chunk), 6, 0) + chunk)
         connection.recv(1)
@@ -44,3 +51,30 @@ class Damage(unittest.TestCase):
                     self.assertEqual(sub.get(PATIENCE).data, b"x")
                     self.assertIs(sub.get(PATIENCE).status, tickbus.Status.STALE)
                     self.assertRaisesRegex(tickbus.Error, "reading from the distributor", sub.get, PATIENCE)
+
+    def test_a_subscription_that_is_closed_while_it_resumes_is_detached(self):
+        def accept():
+            connection = listener.accept()[0]
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", PATIENCE, 0))
+            answer(connection, 2, WELCOME)
+            return connection
+
+        def first():
+            with accept() as connection:
+                return answer(connection, 3, b"")[:8]
+
+        def close():
+            sub.close()
+            bus._link.do((done := threading.Event()).set)
+            done.wait()
+
+        with tempfile.TemporaryDirectory() as directory, socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(directory + "/s")
+            listener.listen()
+            with ThreadPoolExecutor() as pool:
+                stream = pool.submit(first)
+                self.addCleanup((bus := tickbus.connect(directory + "/s")).close)
+                sub = bus.subscribe("F")
+            with accept() as connection:
+                answer(connection, 69, struct.pack("<I", 1) + stream.result(), close)
+                self.assertEqual(receive(connection), (34, 0, stream.result()))

@@ -27,7 +27,7 @@ with tickbus.connect() as bus:
         self.until(sub, topic="A", reason=Reason.ENDED)
 
     def test_ctrl_c_ends_a_lossless_publisher_that_is_held_back(self):
-        self.bus.subscribe(self.name)  # and never read
+        _unread = self.bus.subscribe(self.name)
         watcher = self.bus.subscribe(self.name, conflate=0.01)
         child = self.spawn("""
 with tickbus.connect() as bus, bus.publisher(name, lossless=True, ring_size=1 << 18) as pub:
@@ -57,6 +57,29 @@ with tickbus.connect() as bus:
         child.stdout.readline()
         self.interrupt(child)
         self.assertEqual([entry.body for entry in queue.group().take(1, PATIENCE)], [b"job"])
+
+    def test_a_signal_handler_may_close_in_the_middle_of_a_message(self):
+        for closed in "pub", "bus":
+            with self.subTest(closed), self.bus.subscribe(self.name, closed) as sub:
+                child = self.spawn(f"""
+def handle(*_):
+    try:
+        pub.event("{closed}", b"")
+    except tickbus.Error as error:
+        print(error)
+    {closed}.close()
+
+signal.signal(signal.SIGTERM, handle)
+image = tickbus._topic.Topic.image
+tickbus._topic.Topic.image = lambda *args: (signal.raise_signal(signal.SIGTERM), image(*args))
+bus = tickbus.connect()
+pub = bus.publisher(name)
+pub.image("{closed}", b"last")
+""")
+                self.until(sub, data=b"last")
+                self.until(sub, reason=Reason.ENDED)
+                self.assertEqual((child.wait(PATIENCE), child.stderr.read()), (0, ""))
+                self.assertIn("signal handler", child.stdout.read())
 
     def test_exit_without_closing_loses_nothing(self):
         sub = self.bus.subscribe(self.name)

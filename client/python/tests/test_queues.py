@@ -62,6 +62,30 @@ class Queues(OnABus):
         self.assertEqual(deliveries, [1, 2])
         self.assertEqual(self.queue.info()["groups"][0]["uncommitted"], 0)
 
+    def test_a_handler_that_has_not_run_commits_nothing(self):
+        async def later(entry):
+            pass
+
+        def lazily(entry):
+            yield
+
+        self.queue.produce(b"")
+        for handler in later, lazily:
+            self.assertRaises(tickbus.InvalidError, self.group.consumer, handler)
+            consumer = self.group.consumer(lambda e, h=handler: consumer.close() or h(e), retry_delay=0)  # noqa: B023
+            self.assertRaises(tickbus.InvalidError, consumer.run)
+        entries = self.group.take(1, PATIENCE)
+        self.assertRaisesRegex(tickbus.InvalidError, r"\*entries", self.group.commit, entries)
+        self.group.commit(*entries)
+
+    def test_a_consumer_keeps_nothing_of_what_it_has_handled(self):
+        self.group.declare(timeout=86400)
+        self.queue.produce_batch([Message(b"")] * 5)
+        consumer = self.group.consumer(lambda entry: entry.offset == 5 and consumer.close())
+        consumer.run()
+        self.queue.info()  # by when the bus's thread has caught up
+        self.assertFalse(self.bus._link._timers)
+
     def test_a_consumer_holds_an_entry_past_its_time_out(self):
         def stolen(timeout):
             def handle(entry):

@@ -4,6 +4,7 @@ Start with `connect`. Books and trades are in `tickbus.market`, the values of JS
 feeds in `tickbus.jsonfeed`, and durable queues in `tickbus.queues`.
 """
 
+from . import jsonfeed, market, queues
 from ._bus import Bus, connect
 from ._errors import (
     CallError,
@@ -60,4 +61,12 @@ __all__ = [
     "UnsupportedError",
     "connect",
     "escape",
+    "jsonfeed",
+    "market",
+    "queues",
 ]
+
+# Pickles and tracebacks then have the names that are kept from release to release.
+for _name in __all__:
+    if callable(globals()[_name]):
+        globals()[_name].__module__ = __name__

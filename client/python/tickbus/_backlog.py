@@ -47,7 +47,7 @@ class Backlog:
     """The application's threads add to it, and the link's takes from it, all under `lock`."""
 
     def __init__(self, limit_bytes: int, lossless: bool) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # only because it knows its owner
         self.topics: dict[str, Topic] = {}
         self.seq = 0
         self.ready = False
@@ -58,6 +58,9 @@ class Backlog:
         self._records: deque[Record] = deque()
         self._bytes = 0
         self._taken_seq = self._dropped_seq = 0
+
+    def held_here(self) -> bool:
+        return bool(self.lock._is_owned())  # type: ignore[attr-defined]
 
     def full(self) -> bool:
         return self._bytes > self._limit_bytes
@@ -74,6 +77,13 @@ class Backlog:
         self._heal([Mark(What.GAP, self.seq, self.seq - self._taken_seq)], self._waiting_topics(), ready)
         first, self._dropped_seq = max(self._taken_seq, self._dropped_seq) + 1, self.seq
         return first, self.seq
+
+    def make_good(self, topic: Topic, seq: int) -> None:
+        """Follows a message that an exception cut short. The topic may have a change that no record tells of."""
+        last = self._records[-1] if self._records else None
+        if self.flowing and self.seq == seq and not (isinstance(last, Data | Mark) and last.seq == seq):
+            synced = [] if self.in_gap else [Mark(What.SYNCED, seq)]
+            self._records += [Mark(What.GAP, seq, 1), topic.copy(), *synced]
 
     def start(self, late: bool) -> None:
         self.flowing, self._taken_seq = True, self.seq

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from . import _calls
-from ._address import endpoints
+from ._address import Endpoint, endpoints
+from ._callbacks import check_function
 from ._closing import Draining
 from ._dialer import Dialer
 from ._errors import DisconnectedError, InvalidError, TimedOutError
@@ -54,8 +55,22 @@ def connect(
         _check_range("timeout", timeout, 0, math.inf)
     name = check_name("client", name or os.path.basename(sys.argv[0] if sys.argv else "") or "python")
     token = os.environ.get("TICKBUS_TOKEN", "") if token is None else token
-    dialer = Dialer(endpoints(os.fspath(address)), name, app, token.strip(), tls, keepalive)
+    if not isinstance(token, str) or not token.isascii():
+        raise InvalidError("the token must be a str, as `tickbus token create` printed it")
+    where = endpoints(os.fspath(address))
+    if tls is not None:
+        _check_tls(tls, where)
+    dialer = Dialer(where, name, app, token.strip(), tls, keepalive)
     return Bus(Link(dialer, timeout), dialer.client_id)
+
+
+def _check_tls(tls: object, where: list[Endpoint]) -> None:
+    # A bare SSLContext, or a server's, accepts any certificate.
+    if not isinstance(tls, ssl.SSLContext) or tls.verify_mode == ssl.CERT_NONE:
+        raise InvalidError("tls must verify the bus's certificate, as ssl.create_default_context(cafile=...) does")
+    schemes = {endpoint.scheme for endpoint in where}
+    if "tcp" in schemes and "tls" not in schemes:
+        raise InvalidError("tls is given, but a tcp:// address is not encrypted; use tls://")
 
 
 def _check_range(what: str, value: float, least: float, most: float) -> None:
@@ -126,6 +141,9 @@ class Bus(Draining):
         """
         if not isinstance(codec, Codec):
             raise InvalidError(f"the codec {codec!r} is not Codec.RAW, JSON or MARKET")
+        for what, function in ("on_need_image", on_need_image), ("on_loss", on_loss):
+            if function is not None:
+                check_function(what, function)
         if heartbeat:
             _check_range("heartbeat", heartbeat, 0.001, 86400)
         ring_size = ring_size or max(_DEFAULT_RING_BYTES, 4 * max_message)
@@ -181,8 +199,10 @@ class Bus(Draining):
         self._close_quietly(hurried=hasattr(sys, "last_value"))  # which an uncaught exception sets
 
     def _close(self, deadline: float) -> None:
-        atexit.unregister(self._at_exit)
         publishers, failures = self._publishers.copy(), []
+        if any(publisher._interrupted() for publisher in publishers):
+            self._close_afterwards()
+            return
         try:
             for publisher in publishers:
                 publisher._end()
@@ -193,5 +213,6 @@ class Bus(Draining):
                     failures.append(str(error))
         finally:
             self._link.close()
+            atexit.unregister(self._at_exit)
         if failures:
             raise DisconnectedError("; ".join(failures))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import jsonfeed
+from ._callbacks import check_function
 from ._errors import CallError, Error, InvalidError, LimitError, NotFoundError, TimedOutError
 from ._link import Link, Reply
 from ._log import log
@@ -48,8 +49,7 @@ def server(link: Link, module: str, functions: Functions) -> Consumer:
     functions = dict(functions)
     for method, function in functions.items():
         check_name("method", method)
-        if not callable(function) or inspect.iscoroutinefunction(function):
-            raise InvalidError(f"{module}.{method} must be a function, and not an async one")
+        check_function(f"{module}.{method}", function)
 
     def serve(entry: Entry) -> None:
         status, body = _answer(module, functions, entry.body)

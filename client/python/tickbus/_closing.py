@@ -1,6 +1,7 @@
 """Context managers."""
 
 import math
+import threading
 import time
 from abc import ABC, abstractmethod
 from typing import TypeVar
@@ -37,6 +38,10 @@ class Draining(Closing):
             self._close(time.monotonic() + _HURRIED_SECONDS if hurried else math.inf)
         except DisconnectedError as error:
             log.warning("%s", error)
+
+    def _close_afterwards(self) -> None:
+        """For a signal handler that has interrupted a message. Nothing can drain until the handler returns."""
+        threading.Thread(target=self._close_quietly, args=(False,), name="tickbus closer", daemon=False).start()
 
     def __exit__(self, *exception: object) -> None:
         if exception[0] is None:

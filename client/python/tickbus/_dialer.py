@@ -84,7 +84,7 @@ class Dialer:
             else:
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if endpoint.scheme == "tls":
-                self._tls = self._tls or ssl.create_default_context()
+                self._tls = self._tls or _default_tls()
                 sock = self._tls.wrap_socket(sock, server_hostname=endpoint.host)
             _say_hello(sock, self._hello + pack("??I", True, False, round(keepalive * 1000)))
         except BaseException:
@@ -92,6 +92,12 @@ class Dialer:
             raise
         self._connected = True
         return Connection(sock, keepalive)
+
+
+def _default_tls() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    return context
 
 
 def _say_hello(sock: socket.socket, hello: bytes) -> None:

@@ -52,7 +52,7 @@ def number(coefficient: int, exponent: int) -> Decimal | None:
 def exact(value: object) -> Decimal:
     if isinstance(value, Decimal) and value.is_finite():
         return value
-    if isinstance(value, int):
+    if isinstance(value, int) and not isinstance(value, bool):
         return Decimal(value)
     raise InvalidError(
         f"a price or size must be a finite Decimal or an int, not the {type(value).__name__} {value!r:.40}"

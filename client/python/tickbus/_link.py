@@ -5,7 +5,6 @@ in the main one, so Ctrl-C cannot leave half a frame written or half a record re
 """
 
 import contextlib
-import heapq
 import itertools
 import math
 import os
@@ -105,7 +104,7 @@ class Link:
         self._dialer = dialer
         self._connection: Connection | None = dialer.dial(timeout)
         self._requests: dict[int, Request] = {}
-        self._timers: list[tuple[float, int, Callable[[], object]]] = []
+        self._timers: dict[Callable[[], object], float] = {}  # when each is due
         self._tasks: deque[Callable[[], object]] = deque()
         self._woken = False
         self._waker, self._wakes = socket.socketpair()
@@ -205,7 +204,10 @@ class Link:
 
     def later(self, seconds: float, task: Callable[[], object]) -> None:
         """Runs a task after a delay, unless the connection breaks first."""
-        heapq.heappush(self._timers, (time.monotonic() + seconds, self.new_id(), task))
+        self._timers[task] = time.monotonic() + seconds
+
+    def cancel(self, task: Callable[[], object]) -> None:
+        self._timers.pop(task, None)
 
     def _leave(self) -> None:
         for id_, resident in list(self.residents.items()):
@@ -230,15 +232,16 @@ class Link:
         if self._connection:
             for type_, id_, fields in self._connection.receive():
                 self._dispatch(type_, id_, fields)
-        while self._timers and self._timers[0][0] <= time.monotonic():
-            heapq.heappop(self._timers)[2]()
+        for task in [task for task, due in self._timers.items() if due <= time.monotonic()]:
+            self.cancel(task)
+            task()
         for resident in list(self.residents.values()):
             resident.work()
         if self._connection:
             self._connection.flush()
 
     def _sleep(self) -> None:
-        until = min(self._timers[0][0] if self._timers else math.inf, time.monotonic() + _LONGEST_SLEEP_SECONDS)
+        until = min([*self._timers.values(), time.monotonic() + _LONGEST_SLEEP_SECONDS])
         with _Selector() as selector:
             selector.register(self._wakes, selectors.EVENT_READ)
             if connection := self._connection:
@@ -302,6 +305,8 @@ class Link:
             raise outcome
         resumed = {outcome.number("Q") for _ in outcome.each()}
         self.up = True
+        for id_ in resumed - self.residents.keys():  # closed since the Resume, when nothing could be posted
+            self.post(Type.DETACH, pack("Q", id_))
         waiting = list(self._requests.values())
         for id_, resident in list(self.residents.items()):
             resident.connected(id_ in resumed)

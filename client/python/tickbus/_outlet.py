@@ -22,6 +22,7 @@ class Inlet(Resident, Generic[T]):
         self.bell = Bell()
         self.opened = Reply()
         self.ended: Error | None = None  # why nothing more will come
+        self.behind = False  # more has come than is in `items` yet
         self._request, self._body = request, body
 
     def emptied(self) -> None:
@@ -52,7 +53,7 @@ class Inlet(Resident, Generic[T]):
 
 
 class Outlet(Closing, Iterator[T]):
-    """An iterator that waits for each item, and ends when it or its bus is closed."""
+    """An iterator that waits for each item, and ends when it or its bus is closed, or nothing refers to it."""
 
     def __init__(self, inlet: Inlet[T]) -> None:
         self._inlet, self._link = inlet, inlet.link
@@ -78,8 +79,16 @@ class Outlet(Closing, Iterator[T]):
                 inlet.emptied()
             if isinstance(item, Error):
                 raise item
-            if item is not None or not self._link.wait(inlet.bell, lambda: inlet.items or inlet.ended, timeout):
+            if item is not None or not self._wait(timeout):
                 return item
+
+    def _wait(self, timeout: float | None) -> bool:
+        inlet = self._inlet
+        if self._link.wait(inlet.bell, lambda: inlet.items or inlet.ended, timeout):
+            return True
+        # A loop that polls until None would otherwise act on old prices, with newer ones waiting.
+        self._link.wait(inlet.bell, lambda: inlet.items or inlet.ended or not inlet.behind, None)
+        return bool(inlet.items or inlet.ended)
 
     def __next__(self) -> T:
         try:
@@ -97,3 +106,7 @@ class Outlet(Closing, Iterator[T]):
         inlet.ended = ClosedError(f"feed {inlet.feed!r}: the {type(self).__name__.lower()} is closed")
         self._link.do(lambda: self._link.dismiss(inlet.id, inlet.farewell))
         inlet.bell.ring()
+
+    def __del__(self) -> None:
+        # As after `for m in bus.subscribe(...): break`. It would hold a lossless publisher back for ever.
+        self.close()

@@ -9,7 +9,7 @@ from time import monotonic, time_ns
 
 from ._backlog import Backlog, Change, Data, Mark, Record
 from ._closing import Draining
-from ._errors import ClosedError, DisconnectedError, InvalidError, LimitError, TimedOutError
+from ._errors import ClosedError, DisconnectedError, Error, InvalidError, LimitError, TimedOutError
 from ._link import Bell, Link, Reply, Request
 from ._log import log
 from ._message import Body, Kind, Reason, Status
@@ -73,13 +73,17 @@ class Publisher(Draining):
             raise InvalidError(f"the time {time!r} must be an int of nanoseconds since 1970, as from time.time_ns()")
         backlog = self._await_room()
         with backlog.lock:
-            topic, needs_image = self._topic(name), False
-            backlog.seq += 1
-            if kind is Kind.IMAGE:
-                topic.image((backlog.seq, time, data))
-            elif kind is Kind.DELTA:
-                needs_image = topic.delta((backlog.seq, time, data))
-            dropped = backlog.add(Data(name, kind, backlog.seq, time, data))
+            topic, needs_image, seq = self._topic(name), False, backlog.seq + 1
+            try:
+                backlog.seq = seq
+                if kind is Kind.IMAGE:
+                    topic.image((seq, time, data))
+                elif kind is Kind.DELTA:
+                    needs_image = topic.delta((seq, time, data))
+                dropped = backlog.add(Data(name, kind, seq, time, data))
+            except BaseException:  # such as Ctrl-C
+                backlog.make_good(topic, seq)
+                raise
         self._added(dropped)
         if needs_image and self._on_need_image:
             self._on_need_image(name)
@@ -170,6 +174,10 @@ class Publisher(Draining):
         """Ends the source, and waits for its messages to reach the bus. It raises if some may not have."""
         self._close(math.inf)
 
+    def _interrupted(self) -> bool:
+        """Reports whether the caller is a signal handler, and its thread is in the middle of a message."""
+        return self._backlog.held_here()
+
     def _end(self) -> None:
         if not self._link.closed:  # in a forked child, the lock may be held for ever
             with self._backlog.lock:
@@ -178,6 +186,9 @@ class Publisher(Draining):
 
     def _close(self, deadline: float) -> None:
         if self._finished or self._link.closed:
+            return
+        if self._interrupted():
+            self._close_afterwards()
             return
         uplink, backlog = self._uplink, self._backlog
         try:
@@ -212,6 +223,8 @@ class Publisher(Draining):
     def _await_room(self) -> Backlog:
         backlog = self._backlog
         self._check()
+        if self._interrupted():
+            raise Error("a signal handler cannot publish in the middle of another message; have it set a flag")
         if self._lane.lossless and backlog.full():
             self._link.wait(self._uplink.bell, lambda: backlog.ended or not backlog.full(), None)
         return backlog
@@ -219,7 +232,7 @@ class Publisher(Draining):
     def _topic(self, name: str) -> Topic:
         self._check()  # again, now that the lock is held
         topics = self._backlog.topics
-        if (topic := topics.get(name)) is None:
+        if not isinstance(name, str) or (topic := topics.get(name)) is None:
             if len(topics) >= _MAX_TOPICS:
                 raise LimitError(
                     f"feed {self._lane.feed!r}: the publisher has reached the limit of {_MAX_TOPICS} topics"

@@ -88,7 +88,7 @@ class Tap(Inlet[Message]):
 
     def disconnected(self) -> None:
         if self._since is not None and not self._paused:
-            self._paused = True
+            self._paused = self.behind = True
             self._inbox.append(partial(self._session.set_cut_off, True))
 
     def push(self, type_: int, fields: Fields) -> None:
@@ -98,10 +98,12 @@ class Tap(Inlet[Message]):
         data = fields.blob()
         if compressed or len(data) > MAX_CHUNK_BYTES or self._received - self._read >= _MAX_WINDOW_BYTES:
             raise MalformedError("a chunk is compressed, too large, or past the largest window")
+        self.behind = True
         self._received += len(data) + CHUNK_OVERHEAD
         self._inbox.append(_Chunk(data, bool(more), self._since, self._received))
 
     def work(self) -> None:
+        self.behind = bool(self._inbox)
         if self.items or not self._inbox:
             return
         size = 0
@@ -113,6 +115,7 @@ class Tap(Inlet[Message]):
             else:
                 size += CHUNK_OVERHEAD
                 item()
+        self.behind = bool(self._inbox)
         self.bell.ring()
         if self._read - self._acked >= _ACK_EVERY_BYTES:
             self._ack()

@@ -59,8 +59,11 @@ def _check_depth(value: object, depth: int) -> None:
 
 def dumps(value: object) -> bytes:
     """Encodes what `json.dumps` does, but only with names that are str, and a Decimal as a number with every digit."""
-    # Only a string can hold half of a surrogate pair, and there Python's escape for it is JSON's.
-    return _text(value, 0).encode(errors="backslashreplace")
+    try:
+        # Only a string can hold half of a surrogate pair, and there Python's escape for it is JSON's.
+        return _text(value, 0).encode(errors="backslashreplace")
+    except ValueError as error:  # also for an int of thousands of digits
+        raise InvalidError(str(error)) from None
 
 
 _plain = json.JSONEncoder(ensure_ascii=False).encode

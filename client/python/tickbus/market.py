@@ -19,6 +19,8 @@ from ._states import States
 
 __all__ = ["Book", "Books", "Delta", "Level", "Phase", "Side", "Trade"]
 
+Level.__module__ = Phase.__module__ = __name__  # for pickles
+
 
 @dataclass(frozen=True, init=False)
 class Delta:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
+from ._callbacks import check_function, has_run
 from ._closing import Closing
 from ._errors import ClosedError, Error, InvalidError, NotFoundError, UnavailableError
 from ._link import CLOSED, RETRY_SECONDS, Bell, Link, Reply
@@ -188,6 +189,8 @@ class Group:
         self._settle(_EXTEND, 0, entries)
 
     def _settle(self, verdict: int, delay: float, entries: tuple[Entry, ...]) -> None:
+        if not all(isinstance(entry, Entry) for entry in entries):
+            raise InvalidError("each argument must be an Entry; give a list as *entries")
         failures: list[Error] = []
         for at in range(0, len(entries), _TICKETS_A_REQUEST):
             try:
@@ -225,6 +228,7 @@ class Consumer(Closing):
     """
 
     def __init__(self, group: Group, handler: Callable[[Entry], object], retry_delay: float) -> None:
+        check_function("a consumer's handler", handler)
         nanoseconds("a retry delay", retry_delay)
         self._group, self._link, self._handler, self._retry_delay = group, group._link, handler, retry_delay
         self._closed = False
@@ -254,17 +258,15 @@ class Consumer(Closing):
             self._takes.discard(reply)
 
     def _handle(self, entry: Entry, hold_seconds: float) -> None:
-        link, holding = self._link, [entry]
+        link = self._link
 
-        def extend(now: bool = True) -> None:
-            if holding and now:
-                link.post(Type.SETTLE, _settlement(_EXTEND, 0, holding))
-            if holding:
-                link.later(hold_seconds / 3, extend)
+        def extend() -> None:
+            link.post(Type.SETTLE, _settlement(_EXTEND, 0, [entry]))
+            link.later(hold_seconds / 3, extend)
 
         try:
-            link.do(lambda: extend(now=False))
-            self._handler(entry)
+            link.do(lambda: link.later(hold_seconds / 3, extend))
+            result = self._handler(entry)
         except Exception:
             log.exception("%s: a handler failed; offset %d will come again", self._group._label, entry.offset)
             self._settle(_ROLL_BACK, self._retry_delay, entry)
@@ -272,9 +274,12 @@ class Consumer(Closing):
             link.do(lambda: link.post(Type.SETTLE, _settlement(_ROLL_BACK, 0, [entry])))
             raise
         else:
+            if not has_run(result):
+                self._settle(_ROLL_BACK, 0, entry)
+                raise InvalidError(f"{self._group._label}: the handler returned a {type(result).__name__} still to run")
             self._settle(_COMMIT, 0, entry)
         finally:
-            link.do(holding.clear)
+            link.do(lambda: link.cancel(extend))
 
     def _settle(self, verdict: int, delay: float, entry: Entry) -> None:
         try:
