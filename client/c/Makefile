@@ -11,7 +11,7 @@ PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 CFLAGS ?= -O2 -g
-OBJCOPY ?= objcopy
+OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
 
 WARNINGS = -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
 COMPILE = $(CC) -std=c11 -D_GNU_SOURCE -Iinclude -pthread $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
@@ -44,6 +44,7 @@ $(OUT)/%: testdata/%.c $(OUT)/libtickbus.a
 	$(COMPILE) $(LDFLAGS) -o $@ $^
 
 install: $(OUT)/libtickbus.a $(OUT)/libtickbus.so
+	$(if $(filter /%,$(firstword $(PREFIX)/)),,$(error PREFIX must be an absolute path, not $(PREFIX)))
 	install -d '$(DESTDIR)$(INCLUDEDIR)' '$(DESTDIR)$(LIBDIR)/pkgconfig'
 	install -m 644 include/*.h '$(DESTDIR)$(INCLUDEDIR)'
 	install -m 644 $(OUT)/libtickbus.a $(OUT)/$(SONAME) '$(DESTDIR)$(LIBDIR)'

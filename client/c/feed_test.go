@@ -354,6 +354,39 @@ func TestAPublisherIsAskedForImagesOrGivesItsStateUp(t *testing.T) {
 	w.read(toGo(w), "A").expect("image A 2 snapshot", "synced")
 }
 
+// An image would make the topic live. The table notes that it wants one some messages before the application is asked.
+func TestOnlyALiveTopicIsAskedForAnImage(t *testing.T) {
+	w := newWorld(t)
+	pub, s := w.cPublisher(terms{needImage: true}), toGo(w)
+	overflow := func(topic string) {
+		pub.publish(topic, client.Image, "1")
+		pub.do("publish", topic, client.Delta, 1, "", 16<<10/32+1)
+	}
+	w.read(s, "*").expect("synced")
+	last := func() string {
+		all := s.drain()
+		return all[len(all)-1].String()
+	}
+	for i, status := range []client.Status{client.Deleted, client.Pending, client.NoImage, client.NotFound} {
+		topic := fmt.Sprint("T", i+1)
+		overflow(topic)
+		pub.setStatus(topic, status, 0)
+		if got := last(); got != fmt.Sprint("status ", topic, " ", status) {
+			w.Errorf("%v was followed by %q", status, got)
+		}
+	}
+	pub.publish("T0", client.Image, "1")
+	pub.setStatus("T0", client.Stale, client.Disconnected)
+	pub.do("publish", "T0", client.Delta, 1, "", 1000)
+	if got := last(); got != "delta T0 stale disconnected" {
+		w.Errorf("a stale topic's deltas ended with %q", got)
+	}
+	pub.setStatus("T0", client.Live, 0)
+	if got := last(); got != "image T0 0 0" {
+		w.Errorf("once it was live again came %q", got)
+	}
+}
+
 func TestAHandlerMayCallTheLibrary(t *testing.T) {
 	w := newWorld(t)
 	s, pub := w.cSession(spin, false), w.goPublisher(terms{})

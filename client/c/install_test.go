@@ -53,6 +53,9 @@ func TestTheInstalledLibraryWorksFromCPlusPlus(t *testing.T) {
 	}
 	prefix := t.TempDir()
 	lib, program := filepath.Join(prefix, "lib"), filepath.Join(prefix, "program")
+	if err := runMake("install", "DESTDIR="+prefix+"/", "PREFIX=~/.local"); err == nil || !strings.Contains(err.Error(), "absolute path") {
+		t.Errorf("a prefix that the shell did not expand gave %v", err)
+	}
 	w.must(runMake("install", "PREFIX="+prefix))
 	flags := strings.Fields(w.output(w.command("pkg-config", "--cflags", "--libs", lib+"/pkgconfig/tickbus.pc")))
 	w.output(w.command("c++", append(strings.Fields(sanitized+" -std=c++11 -Wall -Wextra -Wpedantic testdata/installed.cpp -Wl,-rpath,"+lib+" -o "+program), flags...)...))

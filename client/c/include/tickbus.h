@@ -6,7 +6,7 @@
  *
  * Threads. Any thread may use a bus. A publisher with its topics, and a session
  * with its subscriptions, each belong to one thread at a time. Callbacks must
- * return: no exception or longjmp may leave one.
+ * return: no exception or longjmp may leave one. No thread may be cancelled in a call.
  *
  * Options. Each options struct starts with its own size, so that later releases
  * can add to it. Zero the rest for the defaults, or pass NULL. */
@@ -98,7 +98,7 @@ typedef struct tickbus_bus_options {
     /* How long a call waits for each answer from the distributor. The default is 10,000. */
     int64_t timeout_ms;
     /* Gets what no call returns, such as a lost connection, on any thread. It must
-     * not call the library. The default writes to standard error. */
+     * not block or call the library. The default writes to standard error. */
     void (*log)(void *context, const char *text);
     void *context;
 } tickbus_bus_options;
@@ -122,9 +122,9 @@ typedef struct tickbus_publisher_options {
      * with TICKBUS_ERR_BACK_PRESSURE. */
     uint32_t lossless;
     int64_t room_wait_ms;
-    /* Called when a topic's deltas have outgrown its image, just before a publishing
-     * call returns. It should publish an image that includes every delta so far, that
-     * call's too. Otherwise, after 1 MiB of deltas, joiners get TICKBUS_NO_IMAGE. */
+    /* Called when a live topic's deltas have outgrown its image, just before a publishing
+     * call on any topic returns. It should publish an image of exactly the deltas so far,
+     * that call's too. Otherwise, after 1 MiB of deltas, joiners get TICKBUS_NO_IMAGE. */
     void (*need_image)(void *context, tickbus_topic *topic, const char *name);
     void *context;
     /* Promises a message or a tickbus_beat at least this often. */

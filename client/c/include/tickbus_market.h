@@ -1,5 +1,6 @@
 /* The market codec: books and trades in exact decimals. Nothing here allocates.
- * Errors are as in tickbus.h. */
+ * Errors are as in tickbus.h. The structs never change: a later version of the
+ * encoding will have its own. */
 #ifndef TICKBUS_MARKET_H
 #define TICKBUS_MARKET_H
 

@@ -7,10 +7,10 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #include "argument.h"
 #include "clock.h"
+#include "files.h"
 #include "publisher.h"
 #include "session.h"
 
@@ -53,7 +53,7 @@ static int configure(tickbus_bus *bus, const tickbus_bus_options *given) {
 
 static int start_keeper(tickbus_bus *bus) {
     if (getrandom(bus->secret, sizeof bus->secret, 0) != sizeof bus->secret) return fail_errno("drawing the client's secret");
-    if ((bus->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 || (bus->lifelines = epoll_create1(EPOLL_CLOEXEC)) < 0)
+    if ((bus->nudge = FILE_FROM(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))) < 0 || (bus->lifelines = FILE_FROM(epoll_create1(EPOLL_CLOEXEC))) < 0)
         return fail_errno("opening a descriptor");
     sigset_t all, before;
     sigfillset(&all);
@@ -76,8 +76,8 @@ static int await_welcome(tickbus_bus *bus) {
 }
 
 static void bus_free(tickbus_bus *bus) {
-    if (bus->nudge >= 0) close(bus->nudge);
-    if (bus->lifelines >= 0) close(bus->lifelines);
+    file_close(bus->nudge);
+    file_close(bus->lifelines);
     pthread_cond_destroy(&bus->answered);
     pthread_mutex_destroy(&bus->mutex);
     free(bus->requests.items);

@@ -4,10 +4,10 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "bus.h"
 #include "clock.h"
+#include "files.h"
 #include "publisher.h"
 #include "watch.h"
 
@@ -27,7 +27,7 @@ struct keeper {
 
 static void hang_up(struct keeper *k) {
     tickbus_bus *bus = k->bus;
-    if (k->socket >= 0) close(k->socket);
+    file_close(k->socket);
     for (struct frame *next; bus->outgoing; bus->outgoing = next) {
         next = bus->outgoing->next;
         frame_free(bus->outgoing);
@@ -67,7 +67,7 @@ static struct frame *hello(const tickbus_bus *bus) {
 static int dial(struct keeper *k) {
     tickbus_bus *bus = k->bus;
     k->dial_at = NEVER;
-    k->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    k->socket = FILE_FROM(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (k->socket < 0) return refused(bus, fail_errno("opening a socket"));
     if (connect(k->socket, (struct sockaddr *)&bus->address, sizeof bus->address))
         return errno == EACCES ? refused(bus, fail(TICKBUS_ERR_DENIED, "permission denied")) : TICKBUS_ERR_SYSTEM;

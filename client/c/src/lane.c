@@ -11,6 +11,7 @@
 
 #include "clock.h"
 #include "error.h"
+#include "files.h"
 
 /* Numbers of the kernel's that older C libraries do not name. */
 enum { SEAL_FUTURE_WRITE = 0x10, POPULATE_READ = 22, POPULATE_WRITE = 23, TMPFS = 0x01021994 };
@@ -43,13 +44,15 @@ int layout_check(const struct layout *l) {
     return 0;
 }
 
-/* Maps a file, behind a margin of private memory. A forked child gets neither. */
+/* Maps a file, behind a margin of private memory. A forked child gets neither. Nor does a
+ * core dump, which would fill the sparse part while the process's prices still look live. */
 static void *map_file(int file, size_t margin, size_t size, int protection) {
     /* cppcheck-suppress invalidFunctionArg ; anonymous memory takes the descriptor -1 */
     uint8_t *start = mmap(NULL, margin + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     void *shared = start == MAP_FAILED ? MAP_FAILED : mmap(start + margin, size, protection, MAP_SHARED | MAP_FIXED, file, 0);
     if (shared != MAP_FAILED && (!margin || !mprotect(start, margin, protection))) {
         madvise(start, margin + size, MADV_DONTFORK);
+        madvise(start, margin + size, MADV_DONTDUMP);
         return shared;
     }
     error_set_errno("mapping %zu bytes of shared memory (see ulimit -v)", size);
@@ -58,8 +61,10 @@ static void *map_file(int file, size_t margin, size_t size, int protection) {
 }
 
 static int map_both(struct lane *l, int protection) {
+    files_lock(); /* a mapping keeps a slot's lock just as a descriptor does */
     l->bytes = map_file(l->files[LANE_MEMORY], l->margin, memory_size(&l->layout), protection);
     l->readers = l->bytes ? map_file(l->files[LANE_READERS], 0, readers_size(&l->layout), PROT_READ | PROT_WRITE) : NULL;
+    files_unlock();
     return l->readers ? 0 : TICKBUS_ERR_SYSTEM;
 }
 
@@ -70,18 +75,26 @@ static int back(int file, size_t offset, size_t size) {
 }
 
 static int create_file(int *file, const char *name, size_t size) {
-    *file = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    *file = FILE_FROM(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (*file < 0) return fail_errno("creating shared memory");
     return ftruncate(*file, (off_t)size) ? fail_errno("sizing shared memory to %zu bytes (see ulimit -f)", size) : 0;
 }
 
+static int create_lifeline(struct lane *l) {
+    int ends[2];
+    files_lock();
+    if (!pipe2(ends, O_CLOEXEC | O_NONBLOCK)) {
+        l->files[LANE_LIFELINE] = file_keep(ends[0]);
+        l->alive = file_keep(ends[1]);
+    }
+    files_unlock();
+    return l->files[LANE_LIFELINE] < 0 || l->alive < 0 ? fail_errno("creating a pipe") : 0;
+}
+
 int lane_create(struct lane *l, const struct layout *layout, const char *group) {
     *l = (struct lane){.layout = *layout, .files = {-1, -1, -1}, .alive = -1, .margin = (size_t)sysconf(_SC_PAGESIZE)};
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK)) return fail_errno("creating a pipe");
-    l->files[LANE_LIFELINE] = ends[0];
-    l->alive = ends[1];
-    int err = create_file(&l->files[LANE_MEMORY], "tickbus-lane", memory_size(layout));
+    int err = create_lifeline(l);
+    if (!err) err = create_file(&l->files[LANE_MEMORY], "tickbus-lane", memory_size(layout));
     if (!err) err = create_file(&l->files[LANE_READERS], "tickbus-readers", readers_size(layout));
     if (!err) err = map_both(l, PROT_READ | PROT_WRITE);
     if (!err && (fcntl(l->files[LANE_MEMORY], F_ADD_SEALS, MEMORY_SEALS) || fcntl(l->files[LANE_READERS], F_ADD_SEALS, READERS_SEALS)))
@@ -125,7 +138,8 @@ static int read_layout(struct lane *l) {
 int lane_map(struct lane *l, const int files[LANE_FILES]) {
     *l = (struct lane){.alive = -1};
     memcpy(l->files, files, sizeof l->files);
-    if (files[LANE_LIFELINE] < 0) return fail(TICKBUS_ERR_SYSTEM, "a lane's descriptors did not all arrive; see ulimit -n");
+    for (int i = 0; i < LANE_FILES; i++)
+        if (files[i] < 0) return fail(TICKBUS_ERR_SYSTEM, "a lane's descriptors did not all arrive; see ulimit -n");
     int err = check_file(files[LANE_MEMORY], MEMORY_SEALS, PAGE);
     if (!err) err = read_layout(l);
     if (!err) err = check_file(files[LANE_MEMORY], MEMORY_SEALS, memory_size(&l->layout));
@@ -134,11 +148,11 @@ int lane_map(struct lane *l, const int files[LANE_FILES]) {
 }
 
 void lane_close(struct lane *l) {
-    if (l->alive >= 0) close(l->alive); /* first, since freeing the memory takes a while */
-    if (l->bytes) munmap(l->bytes - l->margin, l->margin + memory_size(&l->layout));
+    /* Freeing the memory takes a while, so it comes last, where it holds up neither readers nor files_lock. */
+    file_close(l->alive);
+    for (int i = 0; i < LANE_FILES; i++) file_close(l->files[i]);
     if (l->readers) munmap(l->readers, readers_size(&l->layout));
-    for (int i = 0; i < LANE_FILES; i++)
-        if (l->files[i] >= 0) close(l->files[i]);
+    if (l->bytes) munmap(l->bytes - l->margin, l->margin + memory_size(&l->layout));
 }
 
 /* Before Linux 5.14 populating fails, and pages fault on first use. */

@@ -19,7 +19,7 @@ static void ask_for_images(tickbus_publisher *p) {
             bus_log(p->bus, "feed \"%s\", topic \"%s\": joiners get no-image until its next image, since its deltas passed 1 MiB or the table is full",
                     p->feed, r.topic->name);
         }
-        if (p->need_image) p->need_image(p->context, r.topic, r.topic->name);
+        if (p->need_image && table_wants_image(table, r.topic)) p->need_image(p->context, r.topic, r.topic->name);
     }
     table->requests.count -= i;
     memmove(table->requests.items, table->requests.items + i, table->requests.count * sizeof *table->requests.items);

@@ -5,6 +5,7 @@
 
 #include "bus.h"
 #include "clock.h"
+#include "files.h"
 
 enum { SLAB_TOPICS = 512 };
 
@@ -64,7 +65,7 @@ static int post_publish(void *owner, uint32_t id) {
     put_number(f, 1, p->codec);
     put_number(f, 1, p->accepted);
     for (; f->header.files < LANE_FILES; f->header.files++) {
-        f->files[f->header.files] = fcntl(p->writer.lane.files[f->header.files], F_DUPFD_CLOEXEC, 0);
+        f->files[f->header.files] = FILE_FROM(fcntl(p->writer.lane.files[f->header.files], F_DUPFD_CLOEXEC, 0));
         if (f->files[f->header.files] < 0) {
             int err = fail_errno("copying a lane's descriptors");
             frame_free(f);

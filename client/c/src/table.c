@@ -127,10 +127,22 @@ static void mark(struct table *t, const struct update *u, uint8_t condition) {
     if (condition_voids_image(condition) && u->topic->block) flip(t, u->topic, (struct extent){0});
 }
 
+static void ask(struct table *t, tickbus_topic *topic, bool dropped) {
+    topic->asked = true;
+    array_push(&t->requests, (struct image_request){topic, dropped});
+}
+
+/* A status that drops the state withdraws a request for an image, and any other but live puts it off. */
+static void set_status(struct table *t, const struct update *u, uint8_t code) {
+    mark(t, u, condition_after_status(u->topic->condition, code));
+    if (code_absent(code) || code == CODE_NO_IMAGE) u->topic->asked = false;
+    if (code == CODE_LIVE && u->topic->asked) ask(t, u->topic, false);
+}
+
 /* Gives up a topic's state, so that no outdated image looks whole. */
 static void drop(struct table *t, const struct update *u) {
     mark(t, u, condition_after_orphan(u->topic->condition));
-    array_push(&t->requests, (struct image_request){u->topic, true});
+    ask(t, u->topic, true);
 }
 
 /* Applies an image that needs another block, or resets the status. */
@@ -172,10 +184,7 @@ static void append_delta(struct table *t, const struct update *u, size_t size) {
         drop(t, u);
         return;
     }
-    if (log > MAX(image, ASK_AFTER) && !topic->asked) {
-        topic->asked = true;
-        array_push(&t->requests, (struct image_request){topic, false});
-    }
+    if (log > MAX(image, ASK_AFTER) && !topic->asked) ask(t, topic, false);
     /* Appending changes no byte that a reader may be copying. */
     struct block *block = table_block(t, topic->block);
     block_write((void *)((uint8_t *)block + end), u->pos, u->seq, u->record->time, u->record->body, size);
@@ -187,7 +196,7 @@ void table_apply(struct table *t, const struct update *u) {
     uint64_t word = atomic_load_explicit(&u->record->word, memory_order_relaxed);
     size_t size = word_size(word);
     if (word_kind(word) == TICKBUS_DELTA) append_delta(t, u, size);
-    else if (word_kind(word) == RECORD_STATUS) mark(t, u, condition_after_status(u->topic->condition, u->record->body[0]));
+    else if (word_kind(word) == RECORD_STATUS) set_status(t, u, u->record->body[0]);
     else if (BLOCK_HEADER + size > u->topic->capacity || u->topic->condition) replace(t, u, size);
     else table_overwrite(t, u->topic, u->pos, u->seq, u->record->time, u->record->body, size);
     store_release(&t->header->applied, u->pos);
@@ -207,3 +216,8 @@ void table_advance(struct table *t) {
 }
 
 void table_catch_up(struct table *t) { apply_to(t, t->end); }
+
+bool table_wants_image(struct table *t, const tickbus_topic *topic) {
+    table_catch_up(t);
+    return topic->asked && code_of(topic->condition) == CODE_LIVE;
+}

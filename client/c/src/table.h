@@ -66,6 +66,8 @@ void table_apply(struct table *, const struct update *);
 /* Applies the updates that it prefetched for last time, and prefetches for the rest. */
 void table_advance(struct table *);
 void table_catch_up(struct table *);
+/* Reports whether a request still stands. An image would make a topic that is not live look so. */
+bool table_wants_image(struct table *, const tickbus_topic *);
 
 static inline struct block *table_block(const struct table *t, uint32_t block) { return (void *)(t->heap + (size_t)block * BLOCK_UNIT); }
 

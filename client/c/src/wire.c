@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "error.h"
+#include "files.h"
 
 enum { HEADER = sizeof(struct frame_header), MAX_REPLY = 512 << 20 };
 
@@ -21,8 +22,7 @@ struct frame *frame_new(uint8_t type, uint32_t id) {
 
 void frame_free(struct frame *f) {
     if (!f) return;
-    for (int i = 0; i < LANE_FILES; i++)
-        if (f->files[i] >= 0) close(f->files[i]);
+    for (int i = 0; i < LANE_FILES; i++) file_close(f->files[i]);
     free(f->body.items);
     free(f);
 }
@@ -96,7 +96,7 @@ static void keep_files(struct frame *f, const union rights *rights) {
     for (size_t i = 0; CMSG_LEN((i + 1) * sizeof(int)) <= rights->header.cmsg_len; i++) {
         int file;
         memcpy(&file, rights->room + CMSG_LEN(i * sizeof file), sizeof file);
-        if (i < LANE_FILES && f->files[i] < 0) f->files[i] = file;
+        if (i < LANE_FILES && f->files[i] < 0) f->files[i] = file_keep(file);
         else close(file);
     }
 }
@@ -107,10 +107,12 @@ int frame_receive(struct frame *f, int socket) {
         struct iovec part = rest_of(f);
         union rights rights = {.room = {0}};
         struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
+        files_lock();
         ssize_t got = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+        if (got > 0) keep_files(f, &rights);
+        files_unlock();
         if (got < 0) return errno == EAGAIN || errno == EINTR ? 0 : fail_errno("reading from the distributor");
         if (!got) return fail(TICKBUS_ERR_FAILED, "it closed the connection");
-        keep_files(f, &rights);
         f->moved += (size_t)got;
         if (f->moved != HEADER) continue;
         if (f->header.size > MAX_REPLY) return fail(TICKBUS_ERR_CORRUPT, "a frame of %u bytes is over the limit of %d", f->header.size, MAX_REPLY);

@@ -5,10 +5,12 @@
  * then "ok" and any results, or "error", the code and the text. */
 #include <inttypes.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <tickbus.h>
 #include <tickbus_market.h>
 #include <unistd.h>
@@ -152,14 +154,24 @@ static int poke(void) {
     return 0;
 }
 
-/* Leaves a child with the lifeline, until the input ends, so that only the life word can tell of a death. */
-static int share_lifeline(void) {
-    if (fork()) return 0;
+/* ---- The process ---- */
+
+/* Keeps a child until the input ends. */
+static int linger(long child) {
+    if (child) return 0;
     close(STDOUT_FILENO);
     close(STDERR_FILENO);
     poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, -1);
     _exit(0);
 }
+
+static int fork_child(void) { return linger(fork()); }
+
+/* Forks behind libc's back. The child keeps the lifeline, so only the life word can tell of a death. */
+static int share_lifeline(void) { return linger(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)); }
+
+/* Closes standard error, as some daemons do. */
+static int close_stderr(void) { return close(STDERR_FILENO); }
 
 /* ---- Subscribing ---- */
 
@@ -277,6 +289,7 @@ static const struct {
     COMMAND(set_status), COMMAND(gap), COMMAND(synced), COMMAND(ready), COMMAND(beat), COMMAND(close_publisher), COMMAND(poke),
     COMMAND(share_lifeline), COMMAND(open_session), COMMAND(subscribe), COMMAND(unsubscribe), COMMAND(close_session), COMMAND(run),
     COMMAND(next), COMMAND(drain), COMMAND(levels), COMMAND(trade), COMMAND(decimals), COMMAND(count_images),
+    COMMAND(fork_child), COMMAND(close_stderr),
 };
 
 static int digit(char c) { return c <= '9' ? c - '0' : c - 'a' + 10; }
