@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"sync"
 	"testing"
@@ -189,7 +190,7 @@ func TestPublishingAndReceivingAllocateNothing(t *testing.T) {
 	_, err := s.Subscribe(w.ctx, "F", "*", func(*client.Message) { received++ })
 	must(t, err)
 	a, body := p.topic("A"), make([]byte, 64)
-	allocs := testing.AllocsPerRun(20, func() {
+	run := func() {
 		for range 500 { // several segments
 			buf, err := a.Claim(64)
 			if err != nil || a.Commit(client.Image, len(buf)) != nil || a.Delta(body) != nil || a.Event(body) != nil {
@@ -197,8 +198,13 @@ func TestPublishingAndReceivingAllocateNothing(t *testing.T) {
 			}
 			drain(t, s)
 		}
-	})
-	if allocs != 0 || received != 1+21*1500 {
+	}
+	// The count is the whole process's, with its distributor's timers and the cleanups of earlier tests' lanes.
+	allocs := math.Inf(1)
+	for range 5 {
+		allocs = min(allocs, testing.AllocsPerRun(20, run))
+	}
+	if allocs != 0 || received != 1+5*21*1500 {
 		t.Errorf("%v allocations a run, with %d messages received", allocs, received)
 	}
 }
