@@ -74,6 +74,8 @@ func (m *Memory) mapFile(size, protection int) (err error) {
 	if m.Bytes, err = mmap.MapRegion(m.File, size, protection, 0, 0); err != nil {
 		return fmt.Errorf("mapping %d bytes of shared memory (see ulimit -v): %w", size, err)
 	}
+	// A core dump would fill the sparse part, while the process's prices still look live.
+	_ = unix.Madvise(m.Bytes, unix.MADV_DONTDUMP)
 	return nil
 }
 

@@ -3,6 +3,7 @@ package shm
 import (
 	"net"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -23,6 +24,14 @@ func create(t *testing.T, access Access) *Memory {
 	m := must(Create("test", 1<<20, access))
 	t.Cleanup(func() { must(0, m.Close()) })
 	return m
+}
+
+func TestMemoryIsLeftOutOfACoreDump(t *testing.T) {
+	create(t, OneWriter)
+	found := regexp.MustCompile(`(?s)memfd:test.*?(VmFlags:[^\n]*)`).FindSubmatch(must(os.ReadFile("/proc/self/smaps")))
+	if found == nil || !strings.Contains(string(found[1]), " dd") {
+		t.Errorf("the mapping is %q", found)
+	}
 }
 
 func TestAReaderCanAllocateButNotChangeAWritersMemory(t *testing.T) {
