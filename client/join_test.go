@@ -162,6 +162,47 @@ func TestARawTopicIsAskedForAnImage(t *testing.T) {
 	}
 }
 
+// An image would make the topic live. The table notes that it wants one some messages before the application is asked.
+func TestOnlyALiveTopicIsAskedForAnImage(t *testing.T) {
+	var asked []string
+	p := newWorld(t).publisher(client.OnNeedImage(func(topic *client.Topic) { asked = append(asked, topic.Name()) }))
+	overflow := func(topic string, deltas int) {
+		for range deltas {
+			p.put(client.Delta, topic, "")
+		}
+	}
+	settle := func() {
+		for range 1000 {
+			p.put(client.Image, "other", "1")
+		}
+	}
+	for _, batch := range []bool{false, true} {
+		for _, status := range []client.Status{client.Deleted, client.Pending, client.NoImage, client.NotFound} {
+			topic := fmt.Sprint(status, batch)
+			p.put(client.Image, topic, "1")
+			if batch {
+				must(t, p.Begin())
+			}
+			overflow(topic, 16<<10/32+1)
+			asked = nil
+			must(t, p.topic(topic).SetStatus(status, 0))
+			must(t, p.Flush())
+			if settle(); len(asked) > 0 {
+				t.Errorf("after %v, it was asked for %q", status, asked)
+			}
+		}
+	}
+	p.put(client.Image, "A", "1")
+	must(t, p.topic("A").SetStatus(client.Stale, client.Disconnected))
+	if overflow("A", 1000); len(asked) > 0 {
+		t.Errorf("it was asked for the stale %q", asked)
+	}
+	must(t, p.topic("A").SetStatus(client.Live, 0))
+	if settle(); !slices.Equal(asked, []string{"A"}) {
+		t.Errorf("once it was live again, it was asked for %q", asked)
+	}
+}
+
 func TestLastValuesOutliveTheirPublisher(t *testing.T) {
 	w := newWorld(t)
 	once := func(publish func(source)) {

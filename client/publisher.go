@@ -274,7 +274,9 @@ func (p *Publisher) leave(err error, t *Topic, size int) error {
 	var needy []*Topic
 	for err == nil && p.claimant == nil && p.ring.NeedsImages() {
 		r := p.ring.TakeImageRequest()
-		needy = append(needy, p.topics.at(r.Topic))
+		if r.Wanted {
+			needy = append(needy, p.topics.at(r.Topic))
+		}
 		if r.Cause != nil && time.Since(p.warnedAt) > time.Second {
 			p.warnedAt = time.Now()
 			p.bus.log.Warn("joiners get no-image until this topic's next image", "cause", p.explain(r.Cause, p.topics.at(r.Topic), 0))

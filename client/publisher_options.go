@@ -77,10 +77,10 @@ func Standby(group string, priority int) PublisherOption {
 	return func(c *publisherConfig) { c.standby, c.group, c.priority = true, group, priority }
 }
 
-// OnNeedImage sets what to call when a topic's deltas have outgrown its image
+// OnNeedImage sets what to call when a live topic's deltas have outgrown its image
 // and cannot be folded, and again if the topic is left with no image. It runs
-// just before a publishing call returns, on its goroutine, and should publish an
-// image that includes every delta published so far, that call's too.
+// just before a publishing call on any topic returns, or a batch's Flush, on its
+// goroutine. It should publish an image of exactly the deltas so far, that call's too.
 func OnNeedImage(publish func(*Topic)) PublisherOption {
 	return func(c *publisherConfig) { c.needImage = publish }
 }

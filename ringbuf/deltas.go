@@ -16,22 +16,48 @@ const (
 // ImageRequest says that a topic needs a new image from the application.
 type ImageRequest struct {
 	Topic uint32
-	// Cause is nil while joiners still get the topic's state. Otherwise it is
-	// why the table gave that state up.
+	// Cause is why the table has just given the topic's state up, or nil.
 	Cause error
+	// Wanted is false if an image has come since, or if the topic is not Live,
+	// which an image would make it. It is asked for again once it is Live.
+	Wanted bool
+}
+
+type request struct {
+	topic *Topic
+	cause error
 }
 
 var errUnfolded = errors.New("its deltas passed the limit of 1 MiB since its last image, and the codec cannot fold them")
 
-// NeedsImages reports whether TakeImageRequest has anything to return.
-func (w *Writer) NeedsImages() bool { return len(w.table.requests) > 0 }
+// NeedsImages reports whether TakeImageRequest has anything to return. In a batch it has not.
+func (w *Writer) NeedsImages() bool { return len(w.table.requests) > 0 && w.held == 0 }
 
 // TakeImageRequest removes and returns a request. NeedsImages must be true.
 func (w *Writer) TakeImageRequest() ImageRequest {
-	last := len(w.table.requests) - 1
-	r := w.table.requests[last]
-	w.table.requests = w.table.requests[:last]
-	return r
+	tb := &w.table
+	tb.applyTo(tb.end) // a later record may withdraw it
+	last := len(tb.requests) - 1
+	r := tb.requests[last]
+	tb.requests = tb.requests[:last]
+	return ImageRequest{r.topic.id, r.cause, r.topic.asked && r.topic.condition.status() == Live}
+}
+
+func (tb *table) ask(t *Topic, cause error) {
+	t.asked = true
+	tb.requests = append(tb.requests, request{t, cause})
+}
+
+// setStatus withdraws a request for an image if the status drops the state, and
+// renews one that was put off.
+func (tb *table) setStatus(u *update, s Status) {
+	t, before := u.topic, u.topic.condition.status()
+	tb.mark(u, t.condition.withStatus(s))
+	if s.Absent() || s == NoImage {
+		t.asked = false
+	} else if s == Live && before != Live && t.asked {
+		tb.ask(t, nil)
+	}
 }
 
 func logEntrySize(body int) int { return blockHeader + alignUp(body, 8) }
@@ -54,8 +80,7 @@ func (tb *table) appendDelta(u *update, delta []byte) {
 			return
 		}
 		if logSize > max(image, askAfter) && !t.asked {
-			t.asked = true
-			tb.requests = append(tb.requests, ImageRequest{Topic: t.id})
+			tb.ask(t, nil)
 		}
 	}
 	end := logEntrySize(image) + int(t.logSize)
@@ -121,5 +146,5 @@ func (tb *table) fold(u *update, delta []byte) {
 // drop gives up a topic's state, so that no outdated image looks whole.
 func (tb *table) drop(u *update, cause error) {
 	tb.mark(u, u.topic.condition.withOrphan())
-	tb.requests = append(tb.requests, ImageRequest{u.topic.id, cause})
+	tb.ask(u.topic, cause)
 }

@@ -23,7 +23,7 @@ type table struct {
 	folder     Folder
 	folded     []byte   // scratch
 	deltas     [][]byte // scratch
-	requests   []ImageRequest
+	requests   []request
 }
 
 // Topic is the writer's private state for one topic. It must not be copied
@@ -191,7 +191,7 @@ func (tb *table) apply(u *update, kind Kind, body []byte) {
 	case Delta:
 		tb.appendDelta(u, body)
 	case StatusChange:
-		tb.mark(u, t.condition.withStatus(StatusOf(body[0])))
+		tb.setStatus(u, StatusOf(body[0]))
 	case SentState:
 		if t.block == 0 {
 			t.condition = t.condition.withOrphan()

@@ -134,9 +134,10 @@ static void ask(struct table *t, tickbus_topic *topic, bool dropped) {
 
 /* A status that drops the state withdraws a request for an image, and any other but live puts it off. */
 static void set_status(struct table *t, const struct update *u, uint8_t code) {
+    bool was_live = code_of(u->topic->condition) == CODE_LIVE;
     mark(t, u, condition_after_status(u->topic->condition, code));
     if (code_absent(code) || code == CODE_NO_IMAGE) u->topic->asked = false;
-    if (code == CODE_LIVE && u->topic->asked) ask(t, u->topic, false);
+    if (code == CODE_LIVE && !was_live && u->topic->asked) ask(t, u->topic, false);
 }
 
 /* Gives up a topic's state, so that no outdated image looks whole. */

@@ -155,6 +155,17 @@ class Feeds(OnABus):
             pub.delta("A", bytes(1000))
         self.assertEqual(asked, ["A"])
 
+    def test_only_a_live_topic_is_asked_for_an_image(self):
+        asked = []
+        pub = self.bus.publisher(self.name, on_need_image=asked.append)
+        pub.image("A", b"old")
+        pub.set_status("A", Status.STALE, Reason.DISCONNECTED)
+        for _ in range(20):
+            pub.delta("A", bytes(1000))
+        self.assertEqual(asked, [])
+        pub.set_status("A", Status.LIVE)
+        self.assertEqual(asked, ["A"])
+
     def test_a_notifier_counts_subscriptions(self):
         notifier = self.bus.notify(self.name)
         with self.bus.subscribe(self.name, tickbus.escape("A*")), self.bus.subscribe(self.name, "A\\*"):

@@ -135,7 +135,7 @@ class Bus(Draining):
         in every so many seconds. `standby` names a failover group, in which it has a `priority`.
         `ring_size` and `max_message` are in bytes, by default 16 MiB and 1 MiB.
 
-        `on_need_image(topic)` runs before a delta returns, if the topic's deltas have outgrown its image and do not
+        `on_need_image(topic)` runs before a delta returns, if a live topic's deltas have outgrown its image and do not
         fold. It should publish an image that includes that delta. `on_loss(first, last)` runs on a thread of its own,
         with seqs that may not have reached the bus. By default they are logged.
         """

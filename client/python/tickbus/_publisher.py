@@ -85,10 +85,15 @@ class Publisher(Draining):
                 backlog.make_good(topic, seq)
                 raise
         self._added(dropped)
-        if needs_image and self._on_need_image:
-            self._on_need_image(name)
+        if needs_image:
+            self._ask(topic)
         if needs_image and not topic.parts:
             log.warning("feed %r, topic %r: its deltas have outgrown its image; publish another", self._lane.feed, name)
+
+    def _ask(self, topic: Topic) -> None:
+        """Asks for an image that is due. That waits until the topic is live, which an image would make it."""
+        if topic.asked and topic.status is Status.LIVE and self._on_need_image:
+            self._on_need_image(topic.name)
 
     def set_status(self, topic: str, status: Status, reason: Reason | None = None) -> None:
         """Says how a topic stands. STALE needs a reason. NO_IMAGE, DELETED and PENDING drop its state."""
@@ -96,11 +101,15 @@ class Publisher(Draining):
         if not isinstance(status, Status) or not (has_reason if status is Status.STALE else reason is None):
             raise InvalidError(f"a publisher cannot set the status {status!r} with the reason {reason!r}")
 
-        def change() -> Record:
-            self._topic(topic).set_status(status, reason)
-            return Change(topic, status, reason)
-
-        self._add(change)
+        backlog = self._await_room()
+        with backlog.lock:
+            changed = self._topic(topic)
+            was_live = changed.status is Status.LIVE
+            changed.set_status(status, reason)
+            dropped = backlog.add(Change(topic, status, reason))
+        self._added(dropped)
+        if not was_live:
+            self._ask(changed)
 
     def gap(self, lost: int) -> None:
         """Says that `lost` messages went missing before they reached this publisher.

@@ -87,11 +87,13 @@ class Topic:
         elif self.delta_bytes > _ASK_BYTES and not self.asked:
             self.asked = True
             return True
+        self.asked |= not self.parts
         return not self.parts
 
     def set_status(self, status: Status, reason: Reason | None) -> None:
         if status in WITHOUT_STATE:
             self.parts, self.void = [], status if status is Status.NO_IMAGE else Status.DELETED
+            self.asked = False
         self.status, self.reason = Status.LIVE if status is Status.NO_IMAGE else status, reason
 
     def _drop(self) -> None:
