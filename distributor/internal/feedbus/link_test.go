@@ -50,14 +50,9 @@ func TestAProviderServesClientsBeyondALink(t *testing.T) {
 	p.gets(stale("A"))
 	provider.gets(remove).do(delta("A", "missed"))
 	connect(true)
-	provider.gets(add).write(sent(p.id, image("A", "3")), image("A", "4"))
-	first := p.read()
-	if first == image("A", "4") { // a snapshot may be ahead of the send
-		first = p.read()
-	}
-	if first != sent(p.id, image("A", "3")) {
-		t.Fatalf("got %q, want the sent image", first)
-	}
+	provider.gets(add).write(sent(p.id, image("A", "3")))
+	p.gets(sent(p.id, image("A", "3"))) // before the next image, whose snapshot could take its place
+	provider.write(image("A", "4"))
 	p.gets(image("A", "4")).leave()
 	for provider.read() != remove { // the gap may have asked for the image again
 	}
