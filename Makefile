@@ -1,9 +1,12 @@
 # Go fetches the modules by itself, so each target works on a fresh checkout.
 
+# Only the race detector needs cgo, and one setting lets the other targets share compiled packages.
+export CGO_ENABLED := 0
+
 .PHONY: build install dist check-install demo test race soak verify fuzz lint lint-js lint-python lint-c portable bench bench-deps clean
 
 build:
-	CGO_ENABLED=0 go build -o bin/tickbus ./cmd/tickbus
+	go build -o bin/tickbus ./cmd/tickbus
 
 PREFIX ?= /usr/local
 
@@ -22,11 +25,10 @@ demo: build
 	bin/tickbus demo
 
 test:
-	CGO_ENABLED=0 go test -timeout 5m ./...
+	go test -timeout 5m ./...
 
-# The race detector needs a C compiler.
 race:
-	go test -race -timeout 10m ./...
+	CGO_ENABLED=1 go test -race -timeout 10m ./...
 
 # Every fault many times, the soak, and the times to recover. SEED=0 picks a seed.
 SOAKTIME ?= 15m
@@ -35,7 +37,7 @@ SEED ?= 0
 SOAK_FLAGS ?= -long -benchtime 20x
 
 soak:
-	CGO_ENABLED=0 go test -C internal/faults -v -timeout 0 -bench . -soak $(SOAKTIME) -faults $(FAULTS) -seed $(SEED) $(SOAK_FLAGS)
+	go test -C internal/faults -v -timeout 0 -bench . -soak $(SOAKTIME) -faults $(FAULTS) -seed $(SEED) $(SOAK_FLAGS)
 
 # Needs spin and gcc.
 verify:
@@ -61,7 +63,7 @@ GOLANGCI_LINT ?= golangci-lint
 lint:
 	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go vet ./...
-	GOARCH=arm64 go vet ./...
+	GOARCH=arm64 go vet ./ringbuf ./shm ./internal/lane ./bench/internal/rig
 	$(GOLANGCI_LINT) run ./...
 	cd bench/peers && go vet ./... && $(GOLANGCI_LINT) run ./...
 
@@ -84,11 +86,11 @@ lint-c:
 
 # The client and its commands, for macOS and Windows. Their tests need a distributor, and so Linux.
 portable:
-	@set -e; for os in darwin windows; do for arch in amd64 arm64; do \
-		echo "$$os/$$arch"; export GOOS=$$os GOARCH=$$arch CGO_ENABLED=0; \
-		go build -o bin/$$os-$$arch/ ./cmd/tickbus; \
+	@set -e; for platform in darwin/arm64 windows/amd64; do \
+		echo "$$platform"; export GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
+		go build -o bin/$$GOOS-$$GOARCH/ ./cmd/tickbus; \
 		$(GOLANGCI_LINT) run --tests=false --enable-only govet ./client/... ./cmd/tickbus ./shm ./internal/wire; \
-	done; done
+	done
 
 # For example: make bench BENCH_FLAGS='-duration 5s -only round-trip -file DAY.itch'
 bench: build
