@@ -107,6 +107,10 @@ func (i *idler) spins(sources int) int {
 }
 
 func (i *idler) worked(n int, pos uint64) {
+	// One at a time is a request and its reply, however quick, so only its bytes count.
+	if n == 1 {
+		n = 0
+	}
 	i.messages += max(n, int(min((pos-i.pos)/floodBytes, floodMessages)))
 	if i.looks, i.pos = 0, pos; i.messages >= floodMessages {
 		now := clock()
@@ -120,7 +124,6 @@ func (i *idler) worked(n int, pos uint64) {
 		}
 		i.messages, i.windowStart = 0, now
 	}
-	// One at a time is a request and its reply, however quick.
 	if i.pause != 0 && n > 1 && n < lane.PollBatch {
 		now := clock()
 		if now-i.windowStart >= floodTime {

@@ -130,12 +130,13 @@ static void sleep_for(tickbus_session *s, int64_t timeout) {
  * which slows both. So in a flood, a reader that has caught up stands back a little. */
 static void stand_back(struct flood *flood, int n) {
     const int64_t flood_time = 64 * MICROSECOND, torrent_time = 26 * MICROSECOND; /* for FLOOD_MESSAGES */
+    if (n == 1) return; /* one at a time is a request and its reply, however quick */
     flood->messages += n;
     if (flood->messages >= FLOOD_MESSAGES) {
         int64_t now = clock_now(), took = (now - flood->began) / flood->messages * FLOOD_MESSAGES;
         *flood = (struct flood){.began = now, .pause = took < torrent_time ? 10 * MICROSECOND : took < flood_time ? 3 * MICROSECOND : 0};
     }
-    if (!flood->pause || n == 1 || n >= POLL_BATCH) return; /* one at a time is a request and its reply, however quick */
+    if (!flood->pause || n >= POLL_BATCH) return;
     int64_t now = clock_now();
     if (now - flood->began >= flood_time) flood->pause = 0;
     while (clock_now() < now + flood->pause) {}
