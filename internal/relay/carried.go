@@ -14,10 +14,14 @@ import (
 // carried is one lane in a pump.
 type carried struct {
 	*lane.Follower
-	pump         *Pump
-	id           uint64
-	subscriber   lane.Subscriber
+	pump       *Pump
+	about      wire.Lane
+	subscriber lane.Subscriber
+	// predecessors had ended when the lane came. Sessions further on tell that from
+	// the order of ends and openings, so the lane is opened only after their ends.
 	predecessors []*carried
+	open         bool
+	kept         []wire.Body // frames about it, until it is open
 	unsynced     bool
 	unready      bool // its mirror has yet to hear that it is ready
 	ended        bool
@@ -42,7 +46,7 @@ func Describe(f *lane.Follower, codec message.Codec, late bool) wire.Lane {
 	}
 }
 
-// Take follows a lane that the distributor has offered, tells its mirror of it, and adds it.
+// Take follows a lane that the distributor has offered, and tells its mirror of it in its turn.
 func (p *Pump) Take(offer *wire.Offer, folder ringbuf.Folder, onEnd func()) error {
 	f, err := lane.Follow(offer.Seat, lane.Following{
 		Source: offer.Source, Codec: offer.Codec, Folder: folder, Start: lane.Start(offer.Start),
@@ -54,8 +58,7 @@ func (p *Pump) Take(offer *wire.Offer, folder ringbuf.Folder, onEnd func()) erro
 	}
 	about := Describe(f, offer.Codec, offer.Start != uint8(lane.AtFirst))
 	about.Silent = lane.Silence{Pulse: offer.Pulse, Looks: offer.Looks}.Holds(f.Pulse())
-	p.Control(wire.Frame{Body: &about})
-	p.Add(f, about, onEnd)
+	p.add(f, about, onEnd, &about)
 	go func() {
 		if f.AwaitGone() {
 			p.Do(func() error {
@@ -71,15 +74,17 @@ func (p *Pump) Take(offer *wire.Offer, folder ringbuf.Folder, onEnd func()) erro
 
 // Add takes over a Relaying follower whose mirror has been told of it. OnEnd is
 // called once the lane's end is in the stream.
-func (p *Pump) Add(f *lane.Follower, about wire.Lane, onEnd func()) {
-	c := &carried{Follower: f, pump: p, id: about.ID, unsynced: about.Late, unready: about.Group != "", onEnd: onEnd, pulse: f.Pulse()}
+func (p *Pump) Add(f *lane.Follower, about wire.Lane, onEnd func()) { p.add(f, about, onEnd) }
+
+func (p *Pump) add(f *lane.Follower, about wire.Lane, onEnd func(), first ...wire.Body) {
+	c := &carried{Follower: f, pump: p, about: about, kept: first, unsynced: about.Late, unready: about.Group != "", onEnd: onEnd, pulse: f.Pulse()}
 	for _, older := range p.lanes {
 		if older.CheckGone() {
 			c.predecessors = append(c.predecessors, older)
 		}
 	}
 	c.subscriber.Match, c.subscriber.Handler = p.match, c.handle
-	p.encoder.Open(c.id, about.Origin, about.Codec, about.Seq, f.Hint())
+	c.openInTurn()
 	f.Add(&c.subscriber, 0)
 	p.lanes = append(p.lanes, c)
 	if about.Heartbeat > 0 {
@@ -113,10 +118,10 @@ func (c *carried) handle(m *message.Message) {
 	case m.Kind == message.Gap:
 		c.mark(wire.MarkGap, m.Lost)
 	case m.Sent:
-		parcel := wire.Parcel{Topic: m.Topic, Kind: m.Kind, Time: m.Time, Source: message.Source(c.id), Data: m.Data}
-		p.Control(wire.Frame{Body: &wire.Send{Client: m.Feed, Parcel: parcel}})
+		parcel := wire.Parcel{Topic: m.Topic, Kind: m.Kind, Time: m.Time, Source: message.Source(c.about.ID), Data: m.Data}
+		c.say(&wire.Send{Client: m.Feed, Parcel: parcel})
 	default:
-		p.encoder.Message(c.id, m)
+		p.encoder.Message(c.about.ID, m)
 	}
 	if p.encoder.Full() {
 		p.Interrupt.Store(1)
@@ -127,23 +132,46 @@ func (c *carried) mark(what wire.What, value uint64) {
 	if what != wire.MarkBeat {
 		c.marked = c.Passed()
 	}
-	c.pump.Control(wire.Frame{Body: &wire.Mark{What: what, ID: c.id, Seq: c.Passed(), Value: value}})
+	c.say(&wire.Mark{What: what, ID: c.about.ID, Seq: c.Passed(), Value: value})
+}
+
+func (c *carried) say(body wire.Body) {
+	if c.open {
+		c.pump.Control(wire.Frame{Body: body})
+	} else {
+		c.kept = append(c.kept, body)
+	}
 }
 
 func (c *carried) passPulse(period time.Duration) {
 	if c.ended {
 		return
 	}
-	if pulse := c.Pulse(); pulse != c.pulse {
+	if pulse := c.Pulse(); c.open && pulse != c.pulse {
 		c.pulse = pulse
 		c.mark(wire.MarkBeat, 0)
 	}
 	c.beats.Reset(period)
 }
 
-func (c *carried) readable() bool {
-	c.predecessors = slices.DeleteFunc(c.predecessors, func(older *carried) bool { return older.ended })
-	return len(c.predecessors) == 0
+// openInTurn opens the lane if its predecessors' ends are in the stream.
+func (c *carried) openInTurn() {
+	if c.open || slices.ContainsFunc(c.predecessors, func(older *carried) bool { return !older.ended }) {
+		return
+	}
+	c.open = true
+	for _, body := range c.kept {
+		c.say(body)
+	}
+	c.predecessors, c.kept = nil, nil
+	c.pump.encoder.Open(c.about.ID, c.about.Origin, c.about.Codec, c.about.Seq, c.Hint())
+}
+
+// endMustWait reports whether a lane that came while this one was live has yet to be
+// opened. If this one's end went first, a standby would pass for its successor,
+// and be read from messages that are older than its last.
+func (c *carried) endMustWait() bool {
+	return slices.ContainsFunc(c.pump.lanes, func(other *carried) bool { return !other.open && !slices.Contains(other.predecessors, c) })
 }
 
 // settle passes on each change in the lane's stage. All of a group's members are
@@ -152,8 +180,11 @@ func (c *carried) settle() {
 	if c.Review(); c.Ended() {
 		c.CheckGone()
 	}
+	if c.openInTurn(); !c.open {
+		return
+	}
 	switch {
-	case c.Followed() || !c.readable():
+	case c.Followed():
 	case c.Fitness() != lane.Unfit:
 		c.Lead()
 	case c.Doomed():
@@ -168,13 +199,12 @@ func (c *carried) settle() {
 		}
 		c.unready, c.unsynced = false, false
 	}
-	if c.Drained() && c.Doomed() && c.Err() == nil {
-		c.pump.encoder.Close(c.id, c.Origin())
+	if c.ended = c.Drained() && c.Doomed() && !c.endMustWait(); c.ended && c.Err() == nil {
+		c.pump.encoder.Close(c.about.ID, c.Origin())
 		c.mark(wire.MarkEnd, uint64(c.Fate()))
 		c.onEnd()
 		c.pump.Interrupt.Store(1) // for its successors
 	}
-	c.ended = c.Drained() && c.Doomed()
 }
 
 func (c *carried) close() {

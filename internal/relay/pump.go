@@ -114,7 +114,7 @@ func (p *Pump) Run(ctx context.Context) error {
 		}
 		n := 0
 		for _, c := range p.lanes {
-			if c.readable() {
+			if c.open {
 				n += c.Poll(0)
 			}
 			if err := p.FlushIfFull(); err != nil {
@@ -158,11 +158,14 @@ func (p *Pump) attend() (err error) {
 			err = p.FlushIfFull()
 		}
 	}
-	p.lanes = slices.DeleteFunc(p.lanes, func(c *carried) bool {
+	for _, c := range p.lanes {
 		if p.retune {
 			c.Retune(&c.subscriber)
 		}
-		if c.settle(); !c.ended {
+		c.settle()
+	}
+	p.lanes = slices.DeleteFunc(p.lanes, func(c *carried) bool {
+		if !c.ended {
 			return false
 		}
 		if err == nil {
@@ -180,7 +183,7 @@ func (p *Pump) passBarriers() {
 	for len(p.barriers) > 0 {
 		b := p.barriers[0]
 		for c, seq := range b.seqs {
-			if !c.ended && (c.Doomed() || !c.readable() && c.Followed() || !c.Reached(seq)) {
+			if !c.ended && (c.Doomed() || !c.open || !c.Reached(seq)) {
 				return
 			}
 			delete(b.seqs, c)
@@ -197,7 +200,7 @@ func (p *Pump) sleep(timer *time.Timer) {
 func (p *Pump) arm() (fenced bool) {
 	fenced = true
 	for _, c := range p.lanes {
-		fenced = (!c.readable() || c.ArmChime(p.chime)) && fenced
+		fenced = (!c.open || c.ArmChime(p.chime)) && fenced
 	}
 	return fenced
 }
@@ -206,7 +209,7 @@ func (p *Pump) ready() bool {
 	if slices.ContainsFunc(p.lanes, func(c *carried) bool { return c.Ended() && !c.Doomed() }) {
 		p.Interrupt.Store(1)
 	}
-	return p.Interrupt.Load() != 0 || slices.ContainsFunc(p.lanes, func(c *carried) bool { return c.readable() && c.Ready() })
+	return p.Interrupt.Load() != 0 || slices.ContainsFunc(p.lanes, func(c *carried) bool { return c.open && c.Ready() })
 }
 
 // sendNow is the pump's stand-in. It may run on a publisher's goroutine, so it
@@ -217,14 +220,14 @@ func (p *Pump) sendNow() bool {
 		return false
 	}
 	for _, c := range p.lanes {
-		if c.readable() {
+		if c.open {
 			c.PollPromptly()
 		}
 	}
 	sent := p.encoder.TryFlushTo(p.out)
 	p.restUntil = began.Add(3 * min(time.Since(began), longestSend))
 	return sent && p.arm() && p.Interrupt.Load() == 0 &&
-		!slices.ContainsFunc(p.lanes, func(c *carried) bool { return c.Ended() || !c.readable() || !c.Idle() })
+		!slices.ContainsFunc(p.lanes, func(c *carried) bool { return c.Ended() || !c.open || !c.Idle() })
 }
 
 func (p *Pump) finish() {
