@@ -48,12 +48,18 @@ func TestSlowRequestsTakeOnlyTheirOwnClientsPlaces(t *testing.T) {
 			}
 			s.publish("F", names...)
 			slow, other := s.bearer("slow", distributor.Rights{Subscribe: []string{"F"}}), s.bearer("other", distributor.Rights{Notify: []string{"*"}})
-			for range 40 { // more than its places, since asking takes one
+			// Asking takes a place, and a connection that finds none is soon over, so 32 may not do.
+			for count := 0; ; count++ {
+				if status, reply := s.ask("/api/v1/me", "", slow...); status == http.StatusTooManyRequests && strings.Contains(reply, "under way") {
+					break
+				} else if count == 200 {
+					t.Fatalf("with %d slow connections, got %d %s", count, status, reply)
+				}
 				conn := must(new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(s.HTTPAddr(), "http://")))
 				defer func() { _ = conn.Close() }()
 				must(conn.Write([]byte(strings.ReplaceAll(text, "TOKEN", slow[1]))))
+				time.Sleep(time.Duration(max(count-32, 0)) * time.Millisecond)
 			}
-			s.await(http.StatusTooManyRequests, "under way", "/api/v1/me", slow...)
 			if status, reply := s.ask("/metrics", "", other...); status != http.StatusOK {
 				t.Errorf("another client got %d %s", status, reply)
 			}

@@ -19,7 +19,7 @@ func TestGathersItsTopicsOfSeveralFeeds(t *testing.T) {
 	barc, vod, es := s.topic("LSE", "BARC"), s.topic("LSE", "VOD"), s.topic("CME", "ES")
 	s.check(barc.Image([]byte("1")))
 	c := s.declare("a b.*>/é", channel.Definition{Feeds: []channel.Feed{{Feed: "LSE", Patterns: []string{"B*"}}, {Feed: "CME"}}, Template: brief})
-	s.gives(c, "synced,BARC=1!,synced")
+	s.gives(c, "synced,BARC=1!,synced", "BARC=1!,synced,synced") // feeds have no order among them
 	s.check(vod.Image([]byte("unwanted")))
 	s.check(barc.Delta([]byte("2")))
 	s.gives(c, "BARC=2")

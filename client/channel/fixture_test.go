@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -103,7 +104,8 @@ func (s *site) deliver(c *channel.Channel, last string, to channel.Receiver) {
 }
 
 // gives checks the next lines of a channel, which want separates by commas.
-func (s *site) gives(c *channel.Channel, want string) {
+// Other orders of the same lines may be given.
+func (s *site) gives(c *channel.Channel, want string, others ...string) {
 	s.Helper()
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
@@ -114,7 +116,7 @@ func (s *site) gives(c *channel.Channel, want string) {
 		}
 		return nil
 	}), eagerly)
-	if got != want+"," {
+	if !slices.ContainsFunc(append(others, want), func(lines string) bool { return got == lines+"," }) {
 		s.Fatalf("got %q (%v), want %q", got, err, want)
 	}
 }
