@@ -2,6 +2,7 @@ package relay
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,13 +23,15 @@ type carried struct {
 	predecessors []*carried
 	open         bool
 	kept         []wire.Body // frames about it, until it is open
-	unsynced     bool
-	unready      bool // its mirror has yet to hear that it is ready
-	ended        bool
-	onEnd        func()
-	pulse        uint64
-	marked       uint64 // seq
-	beats        *time.Timer
+	// mates has, once it is drained, the seq that each of its group's other members had then.
+	mates    map[*carried]uint64
+	unsynced bool
+	unready  bool // its mirror has yet to hear that it is ready
+	ended    bool
+	onEnd    func()
+	pulse    uint64
+	marked   uint64 // seq
+	beats    *time.Timer
 }
 
 // looksPerBeat keeps a heartbeat on time over several hops.
@@ -48,6 +51,9 @@ func Describe(f *lane.Follower, codec message.Codec, late bool) wire.Lane {
 
 // Take follows a lane that the distributor has offered, and tells its mirror of it in its turn.
 func (p *Pump) Take(offer *wire.Offer, folder ringbuf.Folder, onEnd func()) error {
+	if offer.Overlapped { // by now its rival may have ended, and then its backlog would be a step back
+		offer.Start = uint8(lane.AtHead)
+	}
 	f, err := lane.Follow(offer.Seat, lane.Following{
 		Source: offer.Source, Codec: offer.Codec, Folder: folder, Start: lane.Start(offer.Start),
 		Relaying: true, Address: offer.Watch, Interrupt: &p.Interrupt,
@@ -167,19 +173,31 @@ func (c *carried) openInTurn() {
 	c.pump.encoder.Open(c.about.ID, c.about.Origin, c.about.Codec, c.about.Seq, c.Hint())
 }
 
-// endMustWait reports whether a lane that came while this one was live has yet to be
-// opened. If this one's end went first, a standby would pass for its successor,
-// and be read from messages that are older than its last.
-func (c *carried) endMustWait() bool {
-	return slices.ContainsFunc(c.pump.lanes, func(other *carried) bool { return !other.open && !slices.Contains(other.predecessors, c) })
+// mayEnd reports whether a drained lane's end can go in the stream. It follows the
+// opening of each lane that came while this one was live, which would otherwise pass
+// for its successor; and its standbys' backlogs, to which sessions would fail over.
+func (c *carried) mayEnd() bool {
+	lanes := c.pump.lanes
+	if slices.ContainsFunc(lanes, func(other *carried) bool { return !other.open && !slices.Contains(other.predecessors, c) }) {
+		return false
+	}
+	if c.mates == nil && c.about.Group != "" {
+		c.mates = map[*carried]uint64{}
+		for _, other := range lanes {
+			if other != c && other.open && other.about.Group == c.about.Group {
+				c.mates[other] = other.Seq()
+			}
+		}
+	}
+	maps.DeleteFunc(c.mates, func(mate *carried, seq uint64) bool { return mate.ended || mate.Reached(seq) })
+	return len(c.mates) == 0
 }
 
 // settle passes on each change in the lane's stage. All of a group's members are
 // carried, so that sessions further on can choose among them.
 func (c *carried) settle() {
-	if c.Review(); c.Ended() {
-		c.CheckGone()
-	}
+	gone := c.Ended() && c.CheckGone() || c.Doomed() // first, so that one which is ready and then ends is seen to be ready
+	c.Review()
 	if c.openInTurn(); !c.open {
 		return
 	}
@@ -187,7 +205,7 @@ func (c *carried) settle() {
 	case c.Followed():
 	case c.Fitness() != lane.Unfit:
 		c.Lead()
-	case c.Doomed():
+	case gone:
 		c.PassOver()
 	}
 	if c.unsynced = c.TakeSynced() || c.unsynced; c.Followed() && !c.Joining() {
@@ -199,7 +217,7 @@ func (c *carried) settle() {
 		}
 		c.unready, c.unsynced = false, false
 	}
-	if c.ended = c.Drained() && c.Doomed() && !c.endMustWait(); c.ended && c.Err() == nil {
+	if c.ended = c.Drained() && c.Doomed() && c.mayEnd(); c.ended && c.Err() == nil {
 		c.pump.encoder.Close(c.about.ID, c.Origin())
 		c.mark(wire.MarkEnd, uint64(c.Fate()))
 		c.onEnd()

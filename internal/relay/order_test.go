@@ -45,18 +45,45 @@ func (s *story) Write(batch []byte) error {
 	}
 }
 
-// offer gives the pump a lane with one image in it.
-func offer(t *testing.T, pump *relay.Pump, id int) *lane.Writer {
-	w := must(lane.Create(must(lane.Limits{RingSize: 1 << 20}.Layout(false)), nil, nil))
+// offer gives the pump a lane that has had some images.
+func offer(t *testing.T, pump *relay.Pump, o wire.Offer, group string, images int) *lane.Writer {
+	layout := must(lane.Limits{RingSize: 1 << 20}.Layout(false))
+	layout.Group = group
+	w := must(lane.Create(layout, nil, nil))
+	w.SetReady()
+	var topic ringbuf.Topic
+	must(0, w.AddTopic(&topic, "A"))
+	for range images {
+		must(0, w.Publish(&topic, ringbuf.Image, 0, nil))
+	}
+	w.CatchUp()
 	m := must(lane.Map(must(w.Files())))
 	t.Cleanup(m.Close)
 	m.WrittenBy(w)
 	_, seat, err := m.Seat(false)
-	must(0, pump.Take(&wire.Offer{Source: message.Source(id), Seat: must(seat, err), Start: uint8(lane.AtFirst)}, nil, func() {}))
-	var topic ringbuf.Topic
-	must(0, w.AddTopic(&topic, "A"))
-	must(0, w.Publish(&topic, ringbuf.Image, 0, nil))
+	o.Seat, o.Start = must(seat, err), uint8(lane.AtFirst)
+	must(0, pump.Take(&o, nil, func() {}))
 	return w
+}
+
+func TestFailingOverBeyondARelayIsNoStepBack(t *testing.T) {
+	const backlog = 10 * lane.PollBatch
+	for overlapped, images := range map[bool]int{false: backlog, true: 1} {
+		ctx, stop := context.WithTimeout(t.Context(), patience)
+		s := &story{unended: 1, over: stop}
+		pump := relay.NewPump(s, func(string) bool { return true })
+		leader := offer(t, pump, wire.Offer{Source: 1}, "g", 1)
+		standby := offer(t, pump, wire.Offer{Source: 2, Overlapped: overlapped}, "g", backlog)
+		leader.End()
+		leader.Close()
+		_ = pump.Run(ctx) // it ends with ctx
+		stop()
+		standby.Close()
+		before := s.told[:slices.Index(s.told, "end 1")]
+		if got := len(slices.DeleteFunc(before, func(event string) bool { return event != "image 2" })); got != images {
+			t.Errorf("overlapped %v: %d of the standby's images came before the leader's end, not %d", overlapped, got, images)
+		}
+	}
 }
 
 // Sessions further on drain a lane before one that opened after its end, and take
@@ -72,7 +99,7 @@ func TestEndsAndOpeningsKeepTheirOrder(t *testing.T) {
 		writers := map[int]*lane.Writer{}
 		for len(happened) < 2*lanes {
 			if id := len(writers) + 1; id <= lanes && (len(live) == 0 || random.IntN(2) == 0) {
-				writers[id], live, happened = offer(t, pump, id), append(live, id), append(happened, fmt.Sprint("open ", id))
+				writers[id], live, happened = offer(t, pump, wire.Offer{Source: message.Source(id)}, "", 1), append(live, id), append(happened, fmt.Sprint("open ", id))
 				continue
 			}
 			i := random.IntN(len(live))

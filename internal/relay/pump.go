@@ -117,6 +117,9 @@ func (p *Pump) Run(ctx context.Context) error {
 			if c.open {
 				n += c.Poll(0)
 			}
+			if len(c.mates) > 0 && c.mayEnd() {
+				p.Interrupt.Store(1)
+			}
 			if err := p.FlushIfFull(); err != nil {
 				return err
 			}
