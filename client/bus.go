@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"crypto/rand"
 	"log/slog"
 	"maps"
@@ -115,9 +116,10 @@ func (b *Bus) ID() string { return wire.ClientID(b.secret) }
 // Close ends the bus's publishers, sessions and notifiers, and disconnects. It is
 // safe while they are in use: nothing is unmapped under a handler or a publish.
 // It cannot flush a batch, which belongs to its publisher's goroutine, so close
-// publishers first. Over TCP it waits up to a second for what they have published to arrive.
+// publishers first. Over TCP it waits up to a second for what they have published to arrive,
+// and its error says what may not have.
 func (b *Bus) Close() error {
-	b.drainUplinks()
+	err := b.drainUplinks()
 	b.mu.Lock()
 	b.end()
 	for p := range b.publishers {
@@ -138,27 +140,29 @@ func (b *Bus) Close() error {
 		_ = n.Close()
 	}
 	<-b.done
-	return nil
+	return err
 }
 
-func (b *Bus) drainUplinks() {
-	var uplinks []*uplink
+func (b *Bus) drainUplinks() (err error) {
+	lastSeqs := map[*uplink]uint64{}
 	b.mu.Lock()
 	for p := range b.publishers {
-		if p.uplink != nil {
-			uplinks = append(uplinks, p.uplink)
+		if p.uplink != nil && !b.closed() {
+			lastSeqs[p.uplink] = p.ring.Seq()
 			p.end()
 		}
 	}
 	b.mu.Unlock()
 	ctx, cancel := context.WithTimeout(b.life, time.Second)
 	defer cancel()
-	for _, u := range uplinks {
+	for u, last := range lastSeqs {
 		select {
 		case <-u.stopped:
 		case <-ctx.Done():
 		}
+		err = errors.Join(err, u.outcome(last))
 	}
+	return err
 }
 
 // streamConn runs under Bus.mu, while there is a connection.

@@ -3,6 +3,7 @@ package link_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/tickbus/tickbus/client"
@@ -223,4 +224,18 @@ func TestALinkFailsOverAmongAddresses(t *testing.T) {
 	p.image("X", "2")
 	r.shows("X", "2 live")
 	r.await("2", func() any { c := r.of(p.Source()); return c.delivered + c.lost })
+}
+
+func TestClosingABusSaysWhatHasNotArrived(t *testing.T) {
+	a := newBus(t, "a")
+	r, line := a.subscribe("X"), a.line()
+	c := must(client.Connect(t.Context(), line.Addr(), client.NoSharedMemory(), client.Logger(quiet)))
+	p := publisherOn(t, c, "F")
+	p.image("X", "1")
+	r.shows("X", "1 live")
+	line.Hold(testproxy.Up, true)
+	p.image("X", "2")
+	if err := c.Close(); err == nil || !strings.Contains(err.Error(), "may not have reached the bus") {
+		t.Errorf("Close returned %v", err)
+	}
 }
