@@ -51,7 +51,9 @@ const (
 	// tapeBatch is how many entries are read between looks at the live feed.
 	tapeBatch = 4096
 	// tapeRest is how long the live feed has between looks at a tape with nothing new.
-	tapeRest      = 2 * time.Millisecond
+	tapeRest = 2 * time.Millisecond
+	// liveWithin is how far an idle live feed is allowed to be behind the tape.
+	liveWithin    = time.Second
 	statusTimeout = 500 * time.Millisecond
 )
 
@@ -164,6 +166,9 @@ func (c *catchUp) readTape(ctx context.Context) (atEnd bool, err error) {
 		e, err := c.reader.Next()
 		switch {
 		case err == nil:
+			if err := c.awaitLive(ctx, &e.Message); err != nil {
+				return false, err
+			}
 			c.fromTape(&e.Message)
 		case err == io.EOF:
 			return true, ctx.Err()
@@ -174,6 +179,25 @@ func (c *catchUp) readTape(ctx context.Context) (atEnd bool, err error) {
 		}
 	}
 	return false, ctx.Err()
+}
+
+// awaitLive gives up on a source that only the recorder follows, as can be with standbys.
+func (c *catchUp) awaitLive(ctx context.Context, m *client.Message) error {
+	if !c.ahead(m) {
+		return nil
+	}
+	src := c.source(m.Source)
+	for began := time.Now(); !src.heard; {
+		switch work, err := c.session.Poll(); {
+		case err == io.EOF, err == nil && work == 0 && time.Since(began) > liveWithin:
+			src.heard = true
+		case err != nil || ctx.Err() != nil:
+			return cmp.Or(ctx.Err(), err)
+		case work == 0:
+			time.Sleep(tapeRest)
+		}
+	}
+	return nil
 }
 
 func (c *catchUp) subscribe(ctx context.Context) (err error) {

@@ -36,6 +36,7 @@ type crosser struct {
 	tapeSeq uint64
 	open    map[string]bool // topics that are live on the tape, and whether each has state
 
+	heard     bool // of by the live subscription
 	live      bool
 	gone      bool   // it had ended when measured, and so stays on the tape
 	published uint64 // its seq when measured
@@ -63,6 +64,15 @@ func (c *crossing) source(id client.Source) *crosser {
 		c.sources[id] = src
 	}
 	return src
+}
+
+// ahead reports whether a tape's message must wait for the live feed to speak of
+// its source, which it does only after all of any predecessor that has crossed.
+func (c *crossing) ahead(m *client.Message) bool {
+	if !c.crossed || m.Source == 0 || m.Sent || m.Topic != "" && !c.wanted.Match(m.Topic) {
+		return false
+	}
+	return !c.source(m.Source).heard
 }
 
 func (c *crossing) fromTape(m *client.Message) {
@@ -166,7 +176,7 @@ func (c *crossing) fromLive(m *client.Message) {
 }
 
 func (c *crossing) keep(src *crosser, m *client.Message) {
-	if m.Topic != "" {
+	if src.heard = true; m.Topic != "" {
 		c.liveStates.Take(c.liveStates.Topic(m.Topic), m)
 	}
 	src.liveSeq = max(src.liveSeq+m.Lost, m.Seq)

@@ -10,7 +10,8 @@ import (
 
 // Relay publishes a subscription's messages again, with their times, gaps and
 // status. Each source gets a publisher of its own, which is closed once every
-// topic of the source has been said to have ended, died or been superseded.
+// topic of the source has been said to have ended, died or been superseded. One
+// that is disconnected may go on from where it was, so its publisher stays open.
 type Relay struct {
 	open    func(client.Codec) (*client.Publisher, error)
 	sources map[client.Source]*relayed
@@ -102,6 +103,11 @@ func (r *Relay) pass(m *client.Message) error {
 		if m.Kind == client.StatusChange && isOver(m.Status, relayedReason(m)) {
 			return nil // nothing of it is left to mark
 		}
+		if m.Status == client.Live { // no last value, so it may be a successor
+			if err := r.closeEnded(); err != nil {
+				return err
+			}
+		}
 		pub, err := r.open(r.codec)
 		if err != nil {
 			return err
@@ -127,6 +133,17 @@ func (r *Relay) synced() error {
 			}
 		}
 		src.gapped, src.joining = false, false
+		if err := r.closeIfOver(id, src); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// closeEnded does not wait for synced.
+func (r *Relay) closeEnded() error {
+	for id, src := range r.sources {
+		src.joining = src.joining && (!src.ending || src.alive > 0)
 		if err := r.closeIfOver(id, src); err != nil {
 			return err
 		}
