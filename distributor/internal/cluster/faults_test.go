@@ -208,3 +208,27 @@ func cutOff(t *testing.T) {
 		s.awaitAll(t, pb)
 	}
 }
+
+// A node holds only so many ended lanes for its writer, and tells it of the rest as missed.
+func TestTheLastOfManyPublishersInAStallGivesTheLastValue(t *testing.T) {
+	server := testnats.StartOne(t)
+	b := newNode(t, "b", server.URL())
+	a, line := proxiedNode(t, "a", server)
+	replicate("F", 1, a, b)
+	filler := must(a.Publisher(t.Context(), "F", client.RingSize(32<<20)))
+	line.Hold(testproxy.Up, true)
+	noise := make([]byte, 1000)
+	must(rand.NewChaCha8([32]byte{}).Read(noise))
+	for range 8000 {
+		must(0, must(filler.Topic("n")).Event(noise))
+	}
+	time.Sleep(500 * time.Millisecond) // for the writer to be held up
+	for i := 1; i <= 80; i++ {
+		p := must(a.Publisher(t.Context(), "F", client.RingSize(64<<10), client.MaxMessage(256)))
+		must(0, must(p.Topic("X")).Image(fmt.Append(nil, "price ", i)))
+		must(0, p.Close())
+	}
+	line.Hold(testproxy.Up, false)
+	must(0, filler.Close())
+	await(t, snapshot(t, a, "F"), func() string { return snapshot(t, b, "F") })
+}

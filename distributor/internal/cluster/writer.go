@@ -101,8 +101,12 @@ func (w *writer) push(body wire.Body) {
 		}
 	case *wire.Missed:
 		w.pump.Do(func() error {
-			w.pump.Control(wire.Frame{Body: &wire.Mark{What: wire.MarkBegin}}) // so that the next batch is not empty
-			return w.missed(body.Sources)
+			w.afterAll(func() { // after the lanes that ended before them
+				if err := w.missed(body.Sources); err != nil {
+					w.pump.Do(func() error { return err })
+				}
+			})
+			return nil
 		})
 	}
 }
@@ -134,6 +138,7 @@ func (w *writer) missed(sources []wire.MissedSource) error {
 		}
 		get.After = page.Next
 	}
+	before := latest(slices.DeleteFunc(slices.Clone(w.state.sources), func(s *source) bool { return s.ended == 0 }))
 	for _, m := range sources {
 		if m.Origin == 0 {
 			continue // those too old to name
@@ -147,7 +152,11 @@ func (w *writer) missed(sources []wire.MissedSource) error {
 		}
 		for _, v := range values[m.Origin] {
 			s.about.Codec, s.about.MaxMessage, s.ended = v.Codec, wire.MaxRelayedMessage, v.Reason
-			s.topics[v.Topic] = &topic{parts: v.Parts, orphans: len(v.Parts) == 0, at: s.at}
+			t := &topic{parts: v.Parts, orphans: len(v.Parts) == 0, at: s.at}
+			// A carried entry has the time when it was written, which after a stall is later than this one's end.
+			if s.topics[v.Topic] = t; before[v.Topic] != nil {
+				t.at = max(t.at, before[v.Topic].topics[v.Topic].at+1)
+			}
 		}
 		var err error
 		(&state{sources: []*source{s}}).describe(func(e *entry) {
