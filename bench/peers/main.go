@@ -45,8 +45,8 @@ func main() {
 		err = worker.Main(os.Args[2])
 	case len(os.Args) == 3 && os.Args[1] == natsWorkerArg:
 		err = natsWorker(os.Args[2])
-	case len(os.Args) == 4 && os.Args[1] == queueServerArg:
-		err = queueServer(os.Args[2], os.Args[3])
+	case len(os.Args) == 4 && os.Args[1] == serverArg:
+		err = runServer(os.Args[2], os.Args[3])
 	default:
 		err = run()
 	}
@@ -91,6 +91,13 @@ func run() error {
 	} else {
 		defer stopBus()
 	}
+	if *baseline != "" {
+		stopBus, err := enlistBaseline(ctx, r, dir, *baseline)
+		if err != nil {
+			return err
+		}
+		defer stopBus()
+	}
 
 	all := &report{Host: describeHost(), CPUs: r.CPUs(), Missing: missing, Groups: map[string][]*rig.Result{}}
 	fmt.Print(all.Host, "\n\n")
@@ -100,7 +107,7 @@ func run() error {
 			continue
 		}
 		if *baseline != "" {
-			workloads = withBaseline(r, workloads, *baseline)
+			workloads = withBaseline(workloads)
 		}
 		rounds, length := g.Rounds(*duration)
 		if all.Groups[g.Name], err = r.Measure(ctx, workloads, rounds, length); err != nil {
@@ -123,22 +130,6 @@ func run() error {
 		fmt.Printf("Not measured in the near class: %s.\n", strings.Join(unjudged, "; "))
 	}
 	return all.write(*out)
-}
-
-// withBaseline pairs each tickbus workload with the same from another build.
-func withBaseline(r *rig.Rig, workloads []rig.Workload, program string) (paired []rig.Workload) {
-	const baseline = "baseline"
-	r.Contenders[baseline] = rig.Contender{Command: func(job rig.Job) []string {
-		return append([]string{program}, rig.GoWorker(tickbusWorkerArg)(job)[1:]...)
-	}}
-	for _, w := range workloads {
-		if before := w; w.Contender == worker.Tickbus {
-			before.Contender, before.Name = baseline, w.Name+" (before)"
-			paired = append(paired, before)
-		}
-		paired = append(paired, w)
-	}
-	return paired
 }
 
 func describeHost() string {

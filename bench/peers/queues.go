@@ -1,32 +1,21 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-
 	"github.com/tickbus/tickbus/bench/internal/rig"
-	"github.com/tickbus/tickbus/distributor"
 )
 
 // The queue workloads wait for the disk, not for the other CPU, so they need no
 // classes. Each contender is a server in a process of its own that syncs every
 // write, and this process is its client.
-
-const queueServerArg = "queue-server"
 
 // queueResult is the median messages a second of one workload.
 type queueResult struct {
@@ -70,7 +59,7 @@ func measureQueues(ctx context.Context, dir string, wanted *regexp.Regexp, durat
 	}
 	var clients []queueClient
 	for _, kind := range []string{"jetstream", "tickbus"} {
-		address, stop, err := startQueueServer(ctx, kind, filepath.Join(dir, "queues-"+kind))
+		address, stop, err := startServer(ctx, "/proc/self/exe", kind, filepath.Join(dir, "queues-"+kind))
 		if err != nil {
 			return nil, err
 		}
@@ -142,52 +131,4 @@ func (w queueWorkload) run(ctx context.Context, c queueClient, length time.Durat
 		}
 	}
 	return float64(total) / time.Since(began).Seconds(), err
-}
-
-func startQueueServer(ctx context.Context, kind, dir string) (address string, stop func(), err error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", nil, err
-	}
-	cmd := exec.CommandContext(ctx, self, queueServerArg, kind, dir)
-	cmd.Stderr = os.Stderr
-	in, inErr := cmd.StdinPipe()
-	out, outErr := cmd.StdoutPipe()
-	if err := errors.Join(inErr, outErr, os.Mkdir(dir, 0o700)); err != nil {
-		return "", nil, err
-	}
-	if err := cmd.Start(); err != nil {
-		return "", nil, err
-	}
-	stop = func() { _ = errors.Join(in.Close(), cmd.Wait()) } // it has said why on its standard error
-	if address, err = bufio.NewReader(out).ReadString('\n'); err != nil {
-		stop()
-		return "", nil, fmt.Errorf("the %s server did not start", kind)
-	}
-	return strings.TrimSpace(address), stop, nil
-}
-
-// queueServer prints its address, and serves until its input closes.
-func queueServer(kind, dir string) error {
-	serve := func(address string) error {
-		fmt.Println(address)
-		_, err := io.Copy(io.Discard, os.Stdin)
-		return err
-	}
-	if kind == "tickbus" {
-		d, err := distributor.Start(distributor.Config{Socket: filepath.Join(dir, "bus"), DataDir: dir, Fresh: true, Logger: slog.New(slog.DiscardHandler)})
-		if err != nil {
-			return err
-		}
-		return errors.Join(serve(d.Addr()), d.Close())
-	}
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true, JetStream: true, StoreDir: dir, SyncAlways: true})
-	if err != nil {
-		return err
-	}
-	defer s.Shutdown()
-	if s.Start(); !s.ReadyForConnections(10 * time.Second) {
-		return errors.New("JetStream did not start")
-	}
-	return serve(s.ClientURL())
 }
