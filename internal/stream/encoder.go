@@ -3,6 +3,7 @@ package stream
 import (
 	"cmp"
 	"encoding/binary"
+	"unsafe"
 
 	"github.com/tickbus/tickbus/internal/message"
 	"github.com/tickbus/tickbus/internal/wire"
@@ -55,7 +56,10 @@ type outChannel struct {
 
 type named struct {
 	name  string
-	topic uint64
+	topic uint32
+	// lead is the topic's number and a seq's difference of 1, as they are written.
+	lead     uint32
+	leadSize uint8 // with the byte before them; 0 if they do not fit
 }
 
 // maxRecent bounds a channel's recent topics.
@@ -135,8 +139,39 @@ func (e *Encoder) Control(f wire.Frame) {
 	e.batch = appendBytes(append(e.batch, opControl), wire.Encode(f))
 }
 
-// Message adds one of a subscription's messages.
+// Message adds one of a subscription's messages. It is written out for the usual
+// one: live, with the next seq, on a recent topic, and with room for it.
 func (e *Encoder) Message(subscription uint64, m *message.Message) {
+	c, room, size := e.current, e.batch[len(e.batch):cap(e.batch)], len(m.Data)
+	if c == nil || c.source != m.Source || c.subscription != subscription || m.Seq != c.seq+1 || !plain(m) || size >= 1<<14 || len(room) < plainFields+size {
+		e.anyMessage(subscription, m)
+		return
+	}
+	t := &c.recent[int(*c.hint)&(len(c.recent)-1)]
+	if t.leadSize == 0 || len(t.name) != len(m.Topic) || unsafe.StringData(t.name) != unsafe.StringData(m.Topic) && t.name != m.Topic {
+		e.anyMessage(subscription, m)
+		return
+	}
+	fields, at, step := (*[plainFields]byte)(room), uint(t.leadSize), zigzag(m.Time-c.time)
+	binary.LittleEndian.PutUint64(fields[:], uint64(t.lead)<<8|uint64(m.Kind))
+	for ; step >= 0x80; step, at = step>>7, at+1 {
+		fields[at] = byte(step) | 0x80
+	}
+	if fields[at], at = byte(step), at+1; size >= 0x80 {
+		fields[at], at = byte(size)|0x80, at+1
+		fields[at] = byte(size >> 7)
+	} else {
+		fields[at] = byte(size)
+	}
+	c.seq, c.time, e.batch = m.Seq, m.Time, e.batch[:len(e.batch)+int(at)+1+size]
+	copy(room[at+1:], m.Data)
+}
+
+func plain(m *message.Message) bool {
+	return m.Kind.HasData() && m.Status == message.Live && !m.Snapshot && !m.Sent
+}
+
+func (e *Encoder) anyMessage(subscription uint64, m *message.Message) {
 	c := e.current
 	if c == nil || c.source != m.Source || c.subscription != subscription || m.Topic == "" {
 		if c = e.channels[channelKey{subscription, m.Source}]; c == nil || m.Topic == "" {
@@ -146,17 +181,14 @@ func (e *Encoder) Message(subscription uint64, m *message.Message) {
 		e.current = c
 		e.numbers(opUse, c.id)
 	}
-	t := c.recent[int(*c.hint)&(len(c.recent)-1)]
-	if t.name != m.Topic {
-		t.topic = e.lookUp(c, m.Topic)
-	}
+	topic := e.lookUp(c, m.Topic)
 	b := e.batch
-	if m.Kind.HasData() && m.Status == message.Live && !m.Snapshot && !m.Sent {
+	if plain(m) {
 		b = append(b, byte(m.Kind))
 	} else {
 		b = appendMarks(append(b, opMarked), m)
 	}
-	b = binary.AppendUvarint(b, t.topic)
+	b = binary.AppendUvarint(b, topic)
 	if m.Kind.HasData() {
 		b = binary.AppendUvarint(b, zigzag(int64(m.Seq-c.seq)))
 		b = binary.AppendUvarint(b, zigzag(m.Time-c.time))
@@ -170,6 +202,9 @@ func zigzag(n int64) uint64 { return uint64(n<<1 ^ n>>63) }
 
 // lookUp returns a topic's number, and names it if it is new.
 func (e *Encoder) lookUp(c *outChannel, name string) uint64 {
+	if t := &c.recent[int(*c.hint)&(len(c.recent)-1)]; t.name == name {
+		return uint64(t.topic)
+	}
 	topic, known := c.topics[name]
 	if !known {
 		topic = uint64(len(c.topics))
@@ -179,7 +214,12 @@ func (e *Encoder) lookUp(c *outChannel, name string) uint64 {
 			c.recent = make([]named, 2*len(c.recent))
 		}
 	}
-	c.recent[int(*c.hint)&(len(c.recent)-1)] = named{name, topic}
+	t, lead := named{name: name, topic: uint32(topic)}, [binary.MaxVarintLen64 + 1]byte{}
+	if size := binary.PutUvarint(lead[:], topic); size < 4 {
+		lead[size] = 2
+		t.lead, t.leadSize = binary.LittleEndian.Uint32(lead[:]), uint8(size+2)
+	}
+	c.recent[int(*c.hint)&(len(c.recent)-1)] = t
 	return topic
 }
 
