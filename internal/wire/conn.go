@@ -18,6 +18,7 @@ import (
 // queue fill, or stalls in the middle of a frame, is cut off.
 type Conn struct {
 	socket   net.Conn
+	raw      *rawSocket // nil under TLS
 	stall    time.Duration
 	buffered *bufio.Reader // once it is Streamed
 	wake     chan struct{}
@@ -28,7 +29,6 @@ type Conn struct {
 	spare   []encoded
 	joined  []byte // scratch
 	failed  bool
-	raw     *rawWriter // nil if the socket has no such way
 	wrote   atomic.Uint64
 
 	mu       sync.Mutex
@@ -63,7 +63,7 @@ const (
 // NewConn takes socket over. If stall is not 0, it is how long the peer may take
 // over the rest of a frame that it has begun.
 func NewConn(socket net.Conn, stall time.Duration) *Conn {
-	c := &Conn{socket: socket, stall: stall, raw: newRawWriter(socket), wake: make(chan struct{}, 1), done: make(chan struct{})}
+	c := &Conn{socket: socket, stall: stall, raw: newRawSocket(socket), wake: make(chan struct{}, 1), done: make(chan struct{})}
 	go c.write()
 	return c
 }
@@ -125,7 +125,7 @@ func (c *Conn) TryFlush() {
 	}
 	frame := c.queue[0]
 	c.mu.Unlock()
-	n := c.raw.tryWrite(frame.bytes)
+	n, _ := c.raw.write(frame.bytes, false) // the next write meets any error again
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.queue[0].bytes = frame.bytes[n:]; n == len(frame.bytes) {
@@ -265,6 +265,10 @@ func (c *Conn) written(frames []encoded) {
 func (c *Conn) send(bytes []byte, files []*os.File) error {
 	if unix, ok := c.socket.(*net.UnixConn); ok && len(files) > 0 {
 		return shm.Send(unix, bytes, files)
+	}
+	if c.raw != nil {
+		_, err := c.raw.write(bytes, true)
+		return err
 	}
 	_, err := c.socket.Write(bytes)
 	return err

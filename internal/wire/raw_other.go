@@ -2,10 +2,14 @@
 
 package wire
 
-import "net"
+import (
+	"errors"
+	"net"
+)
 
-// rawWriter would write without waiting, which this system has no plain way to do.
-type rawWriter struct{}
+// rawSocket would write without waiting, which this system has no plain way to do.
+type rawSocket struct{}
 
-func newRawWriter(net.Conn) *rawWriter { return nil }
-func (*rawWriter) tryWrite([]byte) int { return 0 }
+func newRawSocket(net.Conn) *rawSocket             { return nil }
+func (*rawSocket) Read([]byte) (int, error)        { return 0, errors.ErrUnsupported }
+func (*rawSocket) write([]byte, bool) (int, error) { return 0, errors.ErrUnsupported }

@@ -124,7 +124,11 @@ const (
 // heartbeat is 0, each side then sends something that often, and ends a
 // connection on which nothing comes.
 func (c *Conn) Streamed(heartbeat time.Duration, compress bool) {
-	c.buffered = bufio.NewReaderSize(timedReader{c.socket, missedBeats * heartbeat}, 16<<10)
+	r := timedReader{c.socket, c.socket, missedBeats * heartbeat}
+	if c.raw != nil {
+		r.from = c.raw
+	}
+	c.buffered = bufio.NewReaderSize(r, 16<<10)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.compress = compress; heartbeat == 0 || c.cause != nil {
@@ -148,15 +152,16 @@ func (c *Conn) Streamed(heartbeat time.Duration, compress bool) {
 // caller's pause is taken for silence.
 type timedReader struct {
 	socket   net.Conn
+	from     io.Reader
 	patience time.Duration
 }
 
 func (r timedReader) Read(buf []byte) (int, error) {
 	if r.patience == 0 {
-		return r.socket.Read(buf)
+		return r.from.Read(buf)
 	}
 	_ = r.socket.SetReadDeadline(time.Now().Add(r.patience))
-	n, err := r.socket.Read(buf)
+	n, err := r.from.Read(buf)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("nothing came from the other end for %v", r.patience)
 	}
