@@ -55,6 +55,7 @@ func (r *report) judge() (verdicts []verdict, unjudged []string) {
 		{"the same, ticking at random", worker.ThroughputGroup, manyAtRandom, iceoryx, rate, atLeast, 15},
 		{"TCP round trip p50, × NATS core", worker.TCPRoundTripGroup, worker.Images, natsBus, p50, atMost, 0.6},
 		{"TCP events a second, × ZeroMQ tcp", worker.TCPThroughputGroup, events, zeroTCP, rate, atLeast, 3},
+		{"the same over one hop, as ZeroMQ's", worker.TCPThroughputGroup, worker.OneHopEvents, zeroTCP, rate, atLeast, 3},
 		{"rate with 64 stopped readers, × none", "stopped", "64 stopped readers", "no readers", rate, atLeast, 0.9},
 	} {
 		own, yardstick := r.find(t.group, t.name), r.find(t.group, t.yardstick)

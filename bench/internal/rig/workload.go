@@ -43,7 +43,8 @@ type Workload struct {
 	Stopped int    `json:"stopped,omitempty"`
 	Sparse  bool   `json:"sparse,omitempty"` // the follower wants 1 topic in 1,000
 	Batch   int    `json:"batch,omitempty"`
-	Clock   bool   `json:"clock,omitempty"` // the library reads the clock
+	Clock   bool   `json:"clock,omitempty"`   // the library reads the clock
+	OneHop  bool   `json:"one_hop,omitempty"` // over TCP, the leader is on the bus's host
 	Wait    string `json:"wait,omitempty"`
 	File    string `json:"-"`
 }

@@ -84,10 +84,10 @@ func (w *worker) setUp() (run runFunc, err error) {
 }
 
 func (w *worker) connect() (*client.Bus, error) {
-	if w.Address != "" {
+	if w.Address != "" && (!w.OneHop || !w.Lead) {
 		return client.Connect(w.ctx, w.Address, client.Logger(quiet), client.NoSharedMemory())
 	}
-	return client.Connect(w.ctx, w.socket, client.Logger(quiet))
+	return client.Connect(w.ctx, cmp.Or(w.Address, w.socket), client.Logger(quiet))
 }
 
 // feed is a publisher whose topics each have an image.
