@@ -13,6 +13,21 @@ const (
 	dropAfter = 1 << 20  // and if none comes, give the state up
 )
 
+// A fold reads the whole image and sorts the changes, so fewer and larger ones are
+// cheaper. That takes memory, and so is only while the table is small.
+const (
+	foldLaterAfter = 4 << 10
+	smallTable     = 4 << 20
+)
+
+// foldSize returns the size of log past which an image is folded.
+func (tb *table) foldSize(image int) int {
+	if tb.heap.used <= min(smallTable, tb.heap.size/16) {
+		return max(image, foldLaterAfter)
+	}
+	return max(image, foldAfter)
+}
+
 // ImageRequest says that a topic needs a new image from the application.
 type ImageRequest struct {
 	Topic uint32
@@ -70,7 +85,7 @@ func (tb *table) appendDelta(u *update, delta []byte) {
 	}
 	image := int(t.imageSize)
 	logSize := int(t.logSize) + logEntrySize(len(delta))
-	if logSize > max(image, foldAfter) {
+	if logSize > tb.foldSize(image) {
 		if tb.folder != nil {
 			tb.fold(u, delta)
 			return
@@ -133,7 +148,7 @@ func (tb *table) fold(u *update, delta []byte) {
 		tb.drop(u, fmt.Errorf("its deltas fold into an image of %d bytes: %w", len(image), ErrTooLarge))
 		return
 	}
-	block, capacity, err := tb.heap.take(logEntrySize(len(image)) + max(len(image), foldAfter))
+	block, capacity, err := tb.heap.take(logEntrySize(len(image)) + tb.foldSize(len(image)))
 	if err != nil {
 		tb.drop(u, err)
 		return
