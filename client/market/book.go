@@ -73,9 +73,17 @@ func (b *Book) ApplyDelta(data []byte) error {
 
 func (b *Book) set(s bookSide, e entry) {
 	levels := b.sides[s]
-	// Gallop down from the best price, then bisect. All from high on are better than e.
-	low, high := 0, len(levels)
-	for step := 1; high-step >= 0; step *= 2 {
+	// Most ticks are near the best price, where a walk on bare coefficients is quickest.
+	// Past that, gallop down and then bisect. All from high on are better than e.
+	const walked = 24
+	low, high, flip := 0, len(levels), s.flip()
+	for stop := max(high-walked, 0); high > stop && levels[high-1].priceExp() == e.priceExp(); high-- {
+		if levels[high-1].price^flip >= e.price^flip {
+			low = high
+			break
+		}
+	}
+	for step := 1; high-step >= low; step *= 2 {
 		if !s.better(levels[high-step], e) {
 			low = high - step + 1
 			break

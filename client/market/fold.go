@@ -122,8 +122,8 @@ func (c *changeList) settle(s bookSide) {
 		c.entries = keepLast(s, c.entries)
 		return
 	}
-	// An insertion sort on bare coefficients. Flipping their bits reverses the order.
-	flip, sorted := int64(s)-int64(askSide), c.entries[:0]
+	// An insertion sort on bare coefficients.
+	flip, sorted := s.flip(), c.entries[:0]
 	for _, e := range c.entries {
 		i := len(sorted)
 		for i > 0 && sorted[i-1].price^flip > e.price^flip {

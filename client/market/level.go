@@ -46,6 +46,9 @@ var bothSides = [...]bookSide{bidSide, askSide}
 
 func (s bookSide) String() string { return [...]string{"bids", "asks"}[s] }
 
+// flip, XORed with coefficients of one exponent, makes the better price the lower number.
+func (s bookSide) flip() int64 { return int64(s) - int64(askSide) }
+
 // better reports whether a's price comes strictly before b's on this side.
 func (s bookSide) better(a, b entry) bool {
 	if s == bidSide {

@@ -115,16 +115,22 @@ func (c *cursor) uvarint() uint64 {
 	if len(rest) < 8 {
 		return c.longUvarint()
 	}
-	n := le.Uint64(rest)
-	ends := ^n & continues
-	if ends == 0 {
+	word := le.Uint64(rest)
+	if ^word&continues == 0 {
 		return c.longUvarint()
 	}
+	n, size := gather(word)
+	c.at += size
+	return n
+}
+
+// gather returns the varint that a word starts with, and which ends in it.
+func gather(n uint64) (value uint64, size int) {
+	ends := ^n & continues
 	n &= ends ^ (ends - 1)
-	c.at += (bits.TrailingZeros64(ends) + 1) >> 3
 	n = n&0x007f007f007f007f | n&0x7f007f007f007f00>>1
 	n = n&0x00003fff00003fff | n&0x3fff00003fff0000>>2
-	return n&0x000000000fffffff | n&0x0fffffff00000000>>4
+	return n&0x000000000fffffff | n&0x0fffffff00000000>>4, (bits.TrailingZeros64(ends) + 1) >> 3
 }
 
 // small reads what appendSmall wrote.
@@ -145,7 +151,16 @@ func (c *cursor) longUvarint() uint64 {
 	return n
 }
 
+// scaled has uvarint's usual case written out, since a call costs as much again.
 func (c *cursor) scaled(unit *int64) int64 {
+	if rest := c.data[c.at:]; len(rest) >= 8 {
+		if word := le.Uint64(rest); ^word&continues != 0 {
+			if n, size := gather(word); n != 0 {
+				c.at += size
+				return unzigzag(n-1) * *unit
+			}
+		}
+	}
 	n := c.uvarint() - 1
 	if n == math.MaxUint64 {
 		*unit = int64(c.uvarint())
