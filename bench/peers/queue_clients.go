@@ -14,7 +14,7 @@ import (
 	"github.com/tickbus/tickbus/client/queue"
 )
 
-const queueName = "bench"
+const queueName, prefetch = "bench", 2000
 
 var queueBody = make([]byte, 64)
 
@@ -57,6 +57,17 @@ func (q tickbusQueue) consume(ctx context.Context, count int) (int, error) {
 	return len(entries), errors.Join(err, q.Group("").Commit(ctx, entries...))
 }
 
+func (q tickbusQueue) stream(ctx context.Context, count int) error {
+	var consumer *queue.Consumer
+	consumer = q.Group("").Consumer(queue.ConsumerSettings{Prefetch: prefetch}, func(context.Context, *queue.Entry) error {
+		if count--; count == 0 {
+			consumer.Close()
+		}
+		return nil
+	})
+	return consumer.Run(ctx)
+}
+
 // directQueue uses JetStream as its own documentation would, with atomic batches.
 type directQueue struct {
 	js    jetstream.JetStream
@@ -94,17 +105,40 @@ func (q *directQueue) produce(ctx context.Context, count int) (err error) {
 	return err
 }
 
-func (q *directQueue) consume(ctx context.Context, count int) (got int, err error) {
+func (q *directQueue) consume(ctx context.Context, count int) (int, error) {
 	batch, err := q.group.Fetch(count)
 	if err != nil {
 		return 0, err
 	}
+	var all []jetstream.Msg
 	for m := range batch.Messages() {
-		if got++; got < count {
-			err = errors.Join(err, m.Ack())
-		} else {
-			err = errors.Join(err, m.DoubleAck(ctx))
+		all = append(all, m)
+	}
+	for i, m := range all {
+		err = errors.Join(err, ack(ctx, m, i == len(all)-1))
+	}
+	return len(all), errors.Join(err, batch.Error(), ctx.Err())
+}
+
+func (q *directQueue) stream(ctx context.Context, count int) error {
+	messages, err := q.group.Messages(jetstream.PullMaxMessages(prefetch))
+	if err != nil {
+		return err
+	}
+	defer messages.Stop()
+	defer context.AfterFunc(ctx, messages.Stop)()
+	for ; count > 0 && err == nil; count-- {
+		var m jetstream.Msg
+		if m, err = messages.Next(); err == nil {
+			err = ack(ctx, m, count == 1)
 		}
 	}
-	return got, errors.Join(err, batch.Error(), ctx.Err())
+	return err
+}
+
+func ack(ctx context.Context, m jetstream.Msg, confirmed bool) error {
+	if confirmed {
+		return m.DoubleAck(ctx)
+	}
+	return m.Ack()
 }

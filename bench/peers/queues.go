@@ -34,22 +34,26 @@ type queueClient interface {
 	produce(ctx context.Context, count int) error
 	// consume takes up to count messages, and commits them.
 	consume(ctx context.Context, count int) (int, error)
+	// stream handles count messages one by one, and commits each while more arrive.
+	stream(ctx context.Context, count int) error
 }
 
 type queueWorkload struct {
-	name           string
-	workers, batch int
-	consume        bool
-	bound          float64
+	name            string
+	workers, batch  int
+	consume, stream bool
+	bound           float64
 }
 
 var queueWorkloads = []queueWorkload{
 	{name: "1 producer, singly", workers: 1, batch: 1, bound: 0.8},
 	{name: "32 producers, singly", workers: 32, batch: 1, bound: 3},
 	{name: "32 producers, 8 in flight each", workers: 32 * 8, batch: 1, bound: 3},
+	{name: "1 producer, batches of 32", workers: 1, batch: 32, bound: 0.8}, // the most that gathering 32 can give
 	{name: "1 producer, batches of 100", workers: 1, batch: 100, bound: 0.8},
 	{name: "1 producer, batches of 1,000", workers: 1, batch: 1000, bound: 0.8},
 	{name: "take and commit, batches of 1,000", workers: 1, batch: 1000, consume: true, bound: 0.8},
+	{name: "a consumer, with prefetch", workers: 1, batch: 1000, consume: true, stream: true, bound: 0.8},
 }
 
 func measureQueues(ctx context.Context, dir string, wanted *regexp.Regexp, duration time.Duration) (results []queueResult, err error) {
@@ -124,7 +128,10 @@ func (w queueWorkload) run(ctx context.Context, c queueClient, length time.Durat
 	for _, count := range counts {
 		total += count
 	}
-	if w.consume {
+	if w.stream && err == nil {
+		began = time.Now()
+		err = c.stream(ctx, total)
+	} else if w.consume {
 		began = time.Now()
 		for left, got := total, 0; left > 0 && err == nil; left -= got {
 			got, err = c.consume(ctx, min(left, w.batch))
