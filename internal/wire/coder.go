@@ -1,6 +1,9 @@
 package wire
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // coder encodes or decodes fields, so that each frame lists its own only once.
 // Integers are little-endian. A string has a u16 size before it, and bytes and
@@ -70,8 +73,14 @@ func list[T any](c *coder, v *[]T, item func(*coder, *T)) {
 	count := uint32(len(*v))
 	u32(c, &count)
 	for i := 0; i < int(count) && !c.short; i++ {
-		if c.decoding {
+		// Left to append, a long list would grow by quarters, and be copied five times over.
+		switch left := int(count) - i; {
+		case c.decoding && len(*v) == cap(*v):
+			*v = append(slices.Grow(*v, min(left, 3*i)), *new(T))
+		case c.decoding:
 			*v = append(*v, *new(T))
+		case i > 0 && cap(c.buf)-len(c.buf) < len(c.buf)/i:
+			c.buf = slices.Grow(c.buf, len(c.buf)/i*min(left, 3*i))
 		}
 		item(c, &(*v)[i])
 	}

@@ -1,6 +1,7 @@
 package queues
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -135,20 +136,22 @@ func (t *taking) pull(ctx context.Context, count int, how string, patience time.
 	}
 	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,%s}`, count, maxReply, how)
 	err = nc.PublishRequest("$JS.API.CONSUMER.MSG.NEXT."+t.group.Stream+"."+t.group.Name, sub.Subject, request)
-	got, status := []*nats.Msg(nil), ""
+	got, status, unread := 0, "", error(nil)
+	t.entries, t.acks = slices.Grow(t.entries, count), slices.Grow(t.acks, count)
+	add := func(m *nats.Msg) { got, unread = got+1, cmp.Or(unread, t.add(m)) }
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
-	for waiting := err == nil; waiting && len(got) < count; {
+	for waiting := err == nil; waiting && got < count; {
 		select {
 		case m := <-arrivals:
 			if m.Reply != "" {
-				got = append(got, m)
+				add(m)
 				continue
 			}
 			// In a cluster the status that ends a pull can overtake its messages.
 			unsent, untold := strconv.Atoi(m.Header.Get("Nats-Pending-Messages"))
 			if status, count = m.Header.Get("Status"), count-unsent; untold != nil {
-				count = len(got)
+				count = got
 			}
 		case <-timer.C:
 			waiting = false
@@ -156,12 +159,14 @@ func (t *taking) pull(ctx context.Context, count int, how string, patience time.
 			waiting = false
 		}
 	}
-	if len(got) < count {
-		got = append(got, withdraw(nc, sub, arrivals)...)
+	if got < count {
+		for _, m := range withdraw(nc, sub, arrivals) {
+			add(m)
+		}
 	} else {
 		_ = sub.Unsubscribe() // fails only once the connection is closed
 	}
-	if len(got) == 0 && (status == "409" || status == "503" || jet.Passing(err)) {
+	if got == 0 && (status == "409" || status == "503" || jet.Passing(err)) {
 		// The group has been removed, or is electing a leader.
 		t.service.forget()
 		select {
@@ -170,11 +175,7 @@ func (t *taking) pull(ctx context.Context, count int, how string, patience time.
 		}
 		return true, nil
 	}
-	t.entries, t.acks = slices.Grow(t.entries, len(got)), slices.Grow(t.acks, len(got))
-	for _, m := range got {
-		err = errors.Join(err, t.add(m))
-	}
-	return len(got) > 0, err
+	return got > 0, errors.Join(err, unread)
 }
 
 // withdraw ends a pull, and returns the messages that were on their way. JetStream
@@ -228,7 +229,7 @@ func (t *taking) finish(ctx context.Context, err error) (wire.Body, error) {
 	if t.voids != t.member.voids && len(t.acks) > 0 { // not even a rollback may reach a new group of the same name
 		t.acks, err = nil, wire.Errorf(wire.NotFound, "%v has been removed", t.member.name)
 	}
-	var holdings []*holding
+	holdings := make([]*holding, 0, len(t.acks))
 	for i, ack := range t.acks {
 		h := &holding{group: t.group, member: t.member, poll: t.id, offset: t.entries[i].Offset, ack: ack, until: t.member.seen.Add(t.group.Config.AckWait)}
 		delete(s.due[t.member.name], h.offset)
