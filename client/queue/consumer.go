@@ -60,6 +60,10 @@ func (c *Consumer) Close() { c.set(&c.closed, true) }
 
 func (c *Consumer) set(flag *atomic.Bool, to bool) {
 	flag.Store(to)
+	c.rouse()
+}
+
+func (c *Consumer) rouse() {
 	select {
 	case c.wake <- struct{}{}:
 	default:
@@ -80,17 +84,16 @@ func (c *Consumer) Run(ctx context.Context) error {
 	}
 	settling, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
-	r := &run{Consumer: c, ctx: ctx, settling: settling, running: map[*Entry]struct{}{}, events: make(chan func()), extend: time.NewTicker(time.Hour)}
+	r := &run{Consumer: c, ctx: ctx, settling: settling, running: map[*Entry]struct{}{}, extend: time.NewTicker(time.Hour)}
 	defer r.extend.Stop()
-	for done := ctx.Done(); r.step(); {
+	for done, event := ctx.Done(), func() {}; r.after(event); {
 		select {
-		case event := <-r.events:
-			event()
 		case <-c.wake:
+			event = func() {}
 		case <-done:
-			r.failure, done = cmp.Or(r.failure, ctx.Err()), nil
+			event, done = func() { r.failure = cmp.Or(r.failure, ctx.Err()) }, nil
 		case <-r.extend.C:
-			r.extendAll()
+			event = r.extendAll
 		}
 	}
 	defer time.AfterFunc(lastWords, giveUp).Stop()
@@ -100,13 +103,14 @@ func (c *Consumer) Run(ctx context.Context) error {
 	return r.failure
 }
 
-// run is the state of Run, and belongs to its goroutine. Others pass it events.
+// run is the state of Run. Whichever goroutine has news takes the next step, since
+// waking another for each message would cost more than a short handler does.
 type run struct {
 	*Consumer
 	ctx, settling context.Context
-	events        chan func()
-	failure       error
 
+	mu       sync.Mutex
+	failure  error
 	stopTake func() // nil unless a take is under way
 	waiting  []*Entry
 	running  map[*Entry]struct{}
@@ -118,9 +122,32 @@ type run struct {
 	committing, extending atomic.Bool
 }
 
+// after takes an event's step, and reports whether there is anything to wait for.
+func (r *run) after(event func()) (more bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if event(); r.step() {
+		return true
+	}
+	r.rouse()
+	return false
+}
+
+func (r *run) ending() bool { return r.closed.Load() || r.failure != nil }
+
+// next returns the message for a handler that is free, or nil.
+func (r *run) next() (e *Entry) {
+	if len(r.waiting) == 0 || r.ending() || r.paused.Load() || r.ctx.Err() != nil {
+		return nil
+	}
+	e, r.waiting[0], r.waiting = r.waiting[0], nil, r.waiting[1:]
+	r.running[e] = struct{}{}
+	return e
+}
+
 // step starts what can be started, and reports whether there is anything to wait for.
 func (r *run) step() bool {
-	ending := r.closed.Load() || r.failure != nil
+	ending := r.ending()
 	// A commit gathers all that was handled during the one before.
 	if handled := r.handled; len(handled) > 0 && !r.committing.Swap(true) {
 		r.handled = nil
@@ -137,9 +164,12 @@ func (r *run) step() bool {
 		r.waiting = nil
 		return !ending || r.stopTake != nil || len(r.running) > 0
 	}
-	for len(r.waiting) > 0 && len(r.running) < r.settings.Parallel {
-		r.handle(r.waiting[0])
-		r.waiting[0], r.waiting = nil, r.waiting[1:]
+	for len(r.running) < r.settings.Parallel {
+		e := r.next()
+		if e == nil {
+			break
+		}
+		go r.handle(e)
 	}
 	if room := r.settings.Parallel - len(r.running) + r.settings.Prefetch - len(r.waiting); r.stopTake == nil && room > r.settings.Prefetch/2 {
 		r.take(room)
@@ -163,33 +193,34 @@ func (r *run) take(room int) {
 		if errors.Is(err, ErrUnavailable) || ctx.Err() != nil {
 			err = nil
 		}
-		r.events <- func() {
+		r.after(func() {
 			r.stopTake, r.waiting, r.failure = nil, append(r.waiting, entries...), cmp.Or(r.failure, err, r.ctx.Err())
 			if timeout > 0 && timeout != r.timeout {
 				r.timeout = timeout
 				r.extend.Reset(max(timeout/3, time.Millisecond))
 			}
-		}
+		})
 	}()
 }
 
+// handle goes on with further messages for as long as some are waiting.
 func (r *run) handle(e *Entry) {
-	r.running[e] = struct{}{}
-	go func() {
+	for e != nil {
 		err, delay := r.handler(r.ctx, e), r.settings.RetryDelay
 		if r.ctx.Err() != nil {
 			delay = 0 // it is not the message that is at fault
 		} else if err != nil {
 			r.settings.Logger.Warn("a handler failed; its message will come again", "queue", r.group.queue.name, "group", r.group.name, "offset", e.Offset, "error", err)
 		}
-		r.events <- func() {
+		r.after(func() {
 			if delete(r.running, e); err == nil {
 				r.handled = append(r.handled, e)
 			} else {
 				r.rollBack(delay, e)
 			}
-		}
-	}()
+			e = r.next()
+		})
+	}
 }
 
 func (r *run) rollBack(delay time.Duration, entries ...*Entry) {
