@@ -9,6 +9,7 @@ import (
 
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/message"
+	"github.com/tickbus/tickbus/internal/wire"
 	"github.com/tickbus/tickbus/ringbuf"
 	"github.com/tickbus/tickbus/shm"
 )
@@ -154,9 +155,23 @@ func (s *Session) rest() {
 	case i.wait == Yield:
 		runtime.Gosched()
 		shm.Yield()
-	case s.remote != nil:
+	case s.remote != nil && !s.glean():
 		shm.Yield() // the connection's thread may need this CPU
 	}
+}
+
+// glean spins on the socket; see wire.Conn.Glean. Beside another session it does
+// not, since that one's messages would wait whenever this one lost its CPU.
+func (s *Session) glean() bool {
+	b := s.bus
+	b.mu.Lock()
+	conn, alone := b.conn, len(b.remotes) == 1
+	b.mu.Unlock()
+	if conn == nil || !alone {
+		return false
+	}
+	until := clock() + adaptiveSpin/2
+	return conn.(*wire.Conn).Glean(b.takeChunk, func() bool { return !s.ready() && clock() < until })
 }
 
 func (s *Session) looksPerRound() int {

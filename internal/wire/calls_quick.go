@@ -16,9 +16,16 @@ import (
 // its monitor thread whenever the process has been idle, which is at each message
 // of a quiet stream, and lets that hand the CPU to another thread during a long write.
 
-func read(fd uintptr, buf []byte) (int, error) { return quickly(unix.SYS_RECVFROM, fd, buf, 0) }
+func read(fd uintptr, buf []byte, flags int) (int, error) {
+	return quickly(unix.SYS_RECVFROM, fd, buf, uintptr(flags))
+}
 func write(fd uintptr, bytes []byte) (int, error) {
 	return quickly(unix.SYS_SENDTO, fd, bytes, unix.MSG_NOSIGNAL)
+}
+
+func setLowWater(fd uintptr, bytes int) {
+	value := int32(bytes)
+	_, _, _ = syscall.RawSyscall6(unix.SYS_SETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
 }
 
 // The monitor also preempts goroutines, and sleeps until the next timer. So calls

@@ -21,6 +21,7 @@ type Conn struct {
 	raw      *rawSocket // nil under TLS
 	stall    time.Duration
 	buffered *bufio.Reader // once it is Streamed
+	patience time.Duration // with its silence, or 0
 	wake     chan struct{}
 	done     chan struct{} // closed when the writing goroutine has ended
 

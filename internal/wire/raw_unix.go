@@ -14,6 +14,12 @@ import (
 type rawSocket struct {
 	conn    syscall.RawConn
 	in, out transfer
+
+	gleaning
+	canHush            bool     // wakeFor works
+	aside              transfer // the gleaner's
+	lookStep, wakeStep func(fd uintptr)
+	flags, lowWater    int
 }
 
 type transfer struct {
@@ -34,15 +40,43 @@ func newRawSocket(socket net.Conn) *rawSocket {
 		return nil
 	}
 	s := &rawSocket{conn: conn}
-	s.in.step, s.out.step = s.in.read, s.out.write
+	s.in.step, s.out.step = s.readStep, s.out.write
+	_, tcp := socket.(*net.TCPConn)
+	s.canHush = tcp && lowWaterWakes()
+	s.lookStep = func(fd uintptr) { s.aside.n, _ = read(fd, s.aside.bytes, s.flags) }
+	s.wakeStep = func(fd uintptr) { setLowWater(fd, s.lowWater) }
 	return s
 }
 
-func (t *transfer) read(fd uintptr) (done bool) {
-	for t.n, t.err = read(fd, t.bytes); t.err == syscall.EINTR; {
-		t.n, t.err = read(fd, t.bytes)
+func (s *rawSocket) readStep(fd uintptr) (done bool) {
+	t := &s.in
+	if s.rise(); s.refused.Load() {
+		t.err = syscall.ECONNABORTED
+		return true
 	}
-	return t.err != syscall.EAGAIN
+	for t.n, t.err = read(fd, t.bytes, 0); t.err == syscall.EINTR; {
+		t.n, t.err = read(fd, t.bytes, 0)
+	}
+	if t.err != syscall.EAGAIN {
+		return true
+	}
+	s.rest()
+	return false
+}
+
+// look is for a gleaner. It returns how many bytes there were. After an error, Read finds the socket ended.
+func (s *rawSocket) look(buf []byte, consume bool) int {
+	if s.aside.bytes, s.aside.n, s.flags = buf, 0, syscall.MSG_PEEK; consume {
+		s.flags = 0
+	}
+	_ = s.conn.Control(s.lookStep)
+	return max(s.aside.n, 0)
+}
+
+// wakeFor is for a gleaner. It sets how many bytes must be waiting for Read to be woken.
+func (s *rawSocket) wakeFor(bytes int) {
+	s.lowWater = bytes
+	_ = s.conn.Control(s.wakeStep) // fails only once the socket is closed
 }
 
 func (t *transfer) write(fd uintptr) (done bool) {
@@ -58,7 +92,8 @@ func (s *rawSocket) Read(buf []byte) (int, error) {
 	t := &s.in
 	t.bytes = buf
 	err := s.conn.Read(t.step)
-	switch t.bytes = nil; {
+	s.rise()
+	switch t.bytes, s.between = nil, false; {
 	case err != nil:
 		return 0, err
 	case t.err != nil:

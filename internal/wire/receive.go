@@ -34,6 +34,9 @@ func (c *Conn) Receive(limit int) (Frame, error) {
 
 func (c *Conn) receive(limit int) (f Frame, err error) {
 	if c.buffered != nil {
+		if c.raw != nil {
+			c.raw.between = c.buffered.Buffered() == 0
+		}
 		return readFrame(c.buffered, limit, 2*MaxChunk)
 	}
 	var header [headerSize]byte
@@ -124,11 +127,11 @@ const (
 // heartbeat is 0, each side then sends something that often, and ends a
 // connection on which nothing comes.
 func (c *Conn) Streamed(heartbeat time.Duration, compress bool) {
-	r := timedReader{c.socket, c.socket, missedBeats * heartbeat}
+	r := timedReader{c, c.socket}
 	if c.raw != nil {
 		r.from = c.raw
 	}
-	c.buffered = bufio.NewReaderSize(r, 16<<10)
+	c.buffered, c.patience = bufio.NewReaderSize(r, 16<<10), missedBeats*heartbeat
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.compress = compress; heartbeat == 0 || c.cause != nil {
@@ -151,19 +154,21 @@ func (c *Conn) Streamed(heartbeat time.Duration, compress bool) {
 // timedReader times each read by itself, so that neither a slow line nor its own
 // caller's pause is taken for silence.
 type timedReader struct {
-	socket   net.Conn
-	from     io.Reader
-	patience time.Duration
+	*Conn
+	from io.Reader
 }
 
 func (r timedReader) Read(buf []byte) (int, error) {
-	if r.patience == 0 {
-		return r.from.Read(buf)
-	}
-	_ = r.socket.SetReadDeadline(time.Now().Add(r.patience))
+	r.expectMore()
 	n, err := r.from.Read(buf)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("nothing came from the other end for %v", r.patience)
 	}
 	return n, err
+}
+
+func (c *Conn) expectMore() {
+	if c.patience != 0 {
+		_ = c.socket.SetReadDeadline(time.Now().Add(c.patience))
+	}
 }
