@@ -57,8 +57,9 @@ func (p *process) awaitLast(topic string, parts ...string) {
 	}()
 	p.bus.eventually(topic+" to be "+pattern.String(), func() bool {
 		text := p.stdout.String()
-		line, _, _ := strings.Cut(text[max(0, strings.LastIndex(text, `"topic":"`+topic+`"`)):], "\n")
-		return pattern.MatchString(line)
+		at := strings.LastIndex(text, `"topic":"`+topic+`"`)
+		line, _, _ := strings.Cut(text[max(0, at):], "\n")
+		return at >= 0 && pattern.MatchString(line)
 	})
 }
 
