@@ -216,17 +216,19 @@ func (u *uplink) drain(patient func() bool) error {
 		} else if position != seen {
 			since, seen = time.Now(), position
 		} else if time.Since(since) > drainPatience {
-			u.stop()
+			defer func() { <-u.stopped }()
+			return u.outcome(last)
 		}
 	}
 }
 
+// outcome gives up. With no connection the bus ends the lane by itself, but on one that has stalled it has not.
 func (u *uplink) outcome(last uint64) error {
-	u.stop()
+	defer u.stop()
 	p := u.pub
 	p.bus.mu.Lock()
 	defer p.bus.mu.Unlock()
-	if u.whole || u.arrived >= last {
+	if u.whole || u.current == nil && u.arrived >= last {
 		return nil
 	}
 	cause := u.failure

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/distributor"
@@ -227,15 +228,23 @@ func TestALinkFailsOverAmongAddresses(t *testing.T) {
 }
 
 func TestClosingABusSaysWhatHasNotArrived(t *testing.T) {
-	a := newBus(t, "a")
-	r, line := a.subscribe("X"), a.line()
-	c := must(client.Connect(t.Context(), line.Addr(), client.NoSharedMemory(), client.Logger(quiet)))
-	p := publisherOn(t, c, "F")
-	p.image("X", "1")
-	r.shows("X", "1 live")
-	line.Hold(testproxy.Up, true)
-	p.image("X", "2")
-	if err := c.Close(); err == nil || !strings.Contains(err.Error(), "may not have reached the bus") {
-		t.Errorf("Close returned %v", err)
+	for name, last := range map[string]func(publisher){
+		"a message":    func(p publisher) { p.image("X", "2") },
+		"just its end": func(publisher) { time.Sleep(200 * time.Millisecond) }, // for word that the rest has arrived
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a := newBus(t, "a")
+			r, line := a.subscribe("X"), a.line()
+			c := must(client.Connect(t.Context(), line.Addr(), client.NoSharedMemory(), client.Logger(quiet)))
+			p := publisherOn(t, c, "F")
+			p.image("X", "1")
+			r.shows("X", "1 live")
+			line.Hold(testproxy.Up, true)
+			last(p)
+			if err := c.Close(); err == nil || !strings.Contains(err.Error(), "may not have reached the bus") {
+				t.Errorf("Close returned %v", err)
+			}
+		})
 	}
 }
