@@ -102,6 +102,7 @@ func (b *Bus) disconnected() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.conn = nil
+	b.chooseGleaner()
 	for _, r := range b.remotes {
 		r.inbox.Pause()
 	}
@@ -130,6 +131,7 @@ func (b *Bus) reconnected(conn seam.Conn, instance uint64) {
 		return
 	}
 	b.conn, b.instance = conn, instance
+	b.chooseGleaner()
 	open := b.openRequests()
 	if b.streamed {
 		b.resumeSessions()

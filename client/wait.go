@@ -9,7 +9,6 @@ import (
 
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/message"
-	"github.com/tickbus/tickbus/internal/wire"
 	"github.com/tickbus/tickbus/ringbuf"
 	"github.com/tickbus/tickbus/shm"
 )
@@ -160,18 +159,10 @@ func (s *Session) rest() {
 	}
 }
 
-// glean spins on the socket; see wire.Conn.Glean. Beside another session it does
-// not, since that one's messages would wait whenever this one lost its CPU.
+// glean spins on the socket; see wire.Conn.Glean.
 func (s *Session) glean() bool {
-	b := s.bus
-	b.mu.Lock()
-	conn, alone := b.conn, len(b.remotes) == 1
-	b.mu.Unlock()
-	if conn == nil || !alone {
-		return false
-	}
-	until := clock() + adaptiveSpin/2
-	return conn.(*wire.Conn).Glean(b.takeChunk, func() bool { return !s.ready() && clock() < until })
+	conn, until := s.remote.gleans.Load(), clock()+adaptiveSpin/2
+	return conn != nil && conn.Glean(s.bus.takeChunk, func() bool { return !s.ready() && clock() < until })
 }
 
 func (s *Session) looksPerRound() int {

@@ -23,7 +23,9 @@ type gleaning struct {
 	refused atomic.Bool // a gleaned chunk was, so nothing that follows it may be read
 
 	gleaner sync.Mutex
-	peeked  [maxGleaned]byte
+	// declined is the state in which something was left to the receiver. Hushing again could lose its wake-up.
+	declined uint64
+	peeked   [maxGleaned]byte
 }
 
 const (
@@ -65,7 +67,7 @@ func (c *Conn) Glean(take func(*Chunk) error, patient func() bool) bool {
 	g := &c.raw.gleaning
 	defer g.gleaner.Unlock()
 	s := g.state.Load()
-	if s&resting == 0 || g.refused.Load() {
+	if s&resting == 0 || s == g.declined || g.refused.Load() {
 		return false
 	}
 	c.raw.wakeFor(maxGleaned)
@@ -76,6 +78,9 @@ func (c *Conn) Glean(take func(*Chunk) error, patient func() bool) bool {
 	}
 	frame := g.peeked[:n]
 	if n < headerSize || frame[4] != chunkType || int64(binary.LittleEndian.Uint32(frame)) != int64(n-headerSize) || !g.state.CompareAndSwap(s, s|lent) {
+		if n > 0 {
+			g.declined = s
+		}
 		return false
 	}
 	defer g.state.Store(s)
