@@ -22,7 +22,7 @@ const (
 
 // foldSize returns the size of log past which an image is folded.
 func (tb *table) foldSize(image int) int {
-	if tb.heap.used <= min(smallTable, tb.heap.size/16) {
+	if tb.heap.used+foldLaterAfter <= min(smallTable, tb.heap.size/16) {
 		return max(image, foldLaterAfter)
 	}
 	return max(image, foldAfter)
