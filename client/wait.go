@@ -161,8 +161,12 @@ func (s *Session) rest() {
 
 // glean spins on the socket; see wire.Conn.Glean.
 func (s *Session) glean() bool {
-	conn, until := s.remote.gleans.Load(), clock()+adaptiveSpin/2
-	return conn != nil && conn.Glean(s.bus.takeChunk, func() bool { return !s.ready() && clock() < until })
+	conn := s.remote.gleans.Load()
+	if conn == nil {
+		return false
+	}
+	until := clock() + adaptiveSpin/2
+	return conn.Glean(s.bus.takeChunk, func() bool { return !s.ready() && clock() < until })
 }
 
 func (s *Session) looksPerRound() int {

@@ -143,7 +143,7 @@ func (r *Relay) synced() error {
 // closeEnded does not wait for synced.
 func (r *Relay) closeEnded() error {
 	for id, src := range r.sources {
-		src.joining = src.joining && (!src.ending || src.alive > 0)
+		src.joining = src.joining && !src.over()
 		if err := r.closeIfOver(id, src); err != nil {
 			return err
 		}
@@ -152,12 +152,14 @@ func (r *Relay) closeEnded() error {
 }
 
 func (r *Relay) closeIfOver(id client.Source, src *relayed) error {
-	if !src.ending || src.alive > 0 || src.joining {
+	if !src.over() || src.joining {
 		return nil
 	}
 	delete(r.sources, id)
 	return src.pub.Close()
 }
+
+func (s *relayed) over() bool { return s.ending && s.alive <= 0 }
 
 func (s *relayed) publish(m *client.Message) error {
 	if m.Kind.HasData() && m.Codec != s.codec {

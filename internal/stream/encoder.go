@@ -62,6 +62,8 @@ type named struct {
 	leadSize uint8 // with the byte before them; 0 if they do not fit
 }
 
+func (c *outChannel) hinted() *named { return &c.recent[int(*c.hint)&(len(c.recent)-1)] }
+
 // maxRecent bounds a channel's recent topics.
 const maxRecent = 1 << 16
 
@@ -147,7 +149,7 @@ func (e *Encoder) Message(subscription uint64, m *message.Message) {
 		e.anyMessage(subscription, m)
 		return
 	}
-	t := &c.recent[int(*c.hint)&(len(c.recent)-1)]
+	t := c.hinted()
 	if t.leadSize == 0 || len(t.name) != len(m.Topic) || unsafe.StringData(t.name) != unsafe.StringData(m.Topic) && t.name != m.Topic {
 		e.anyMessage(subscription, m)
 		return
@@ -202,7 +204,7 @@ func zigzag(n int64) uint64 { return uint64(n<<1 ^ n>>63) }
 
 // lookUp returns a topic's number, and names it if it is new.
 func (e *Encoder) lookUp(c *outChannel, name string) uint64 {
-	if t := &c.recent[int(*c.hint)&(len(c.recent)-1)]; t.name == name {
+	if t := c.hinted(); t.name == name {
 		return uint64(t.topic)
 	}
 	topic, known := c.topics[name]
@@ -219,7 +221,7 @@ func (e *Encoder) lookUp(c *outChannel, name string) uint64 {
 		lead[size] = 2
 		t.lead, t.leadSize = binary.LittleEndian.Uint32(lead[:]), uint8(size+2)
 	}
-	c.recent[int(*c.hint)&(len(c.recent)-1)] = t
+	*c.hinted() = t
 	return topic
 }
 

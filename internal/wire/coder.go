@@ -75,9 +75,10 @@ func list[T any](c *coder, v *[]T, item func(*coder, *T)) {
 	for i := 0; i < int(count) && !c.short; i++ {
 		// Left to append, a long list would grow by quarters, and be copied five times over.
 		switch left := int(count) - i; {
-		case c.decoding && len(*v) == cap(*v):
-			*v = append(slices.Grow(*v, min(left, 3*i)), *new(T))
 		case c.decoding:
+			if len(*v) == cap(*v) {
+				*v = slices.Grow(*v, min(left, 3*i))
+			}
 			*v = append(*v, *new(T))
 		case i > 0 && cap(c.buf)-len(c.buf) < len(c.buf)/i:
 			c.buf = slices.Grow(c.buf, len(c.buf)/i*min(left, 3*i))
