@@ -9,6 +9,7 @@ import (
 // changes, and copies the runs of levels between them as bytes. It stops
 // allocating once it has seen its largest input. The zero Folder is ready.
 type Folder struct {
+	ladder  ladder
 	changes [2]changeList
 	// For changes that the image's layout cannot hold.
 	widened []byte
@@ -19,6 +20,9 @@ type Folder struct {
 // to image. The room in dst must not overlap them. On an error it returns dst
 // as it was.
 func (f *Folder) Fold(dst, image []byte, deltas [][]byte) ([]byte, error) {
+	if out, ok := f.ladder.fold(dst, image, deltas); ok {
+		return out, nil
+	}
 	base, err := decode(image, inImage)
 	if err != nil {
 		return dst, fmt.Errorf("image: %w", err)
