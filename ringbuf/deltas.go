@@ -77,6 +77,28 @@ func (tb *table) setStatus(u *update, s Status) {
 
 func logEntrySize(body int) int { return blockHeader + alignUp(body, 8) }
 
+// logEnd returns the offset in the topic's block of its next delta.
+func (t *Topic) logEnd() int { return logEntrySize(int(t.imageSize)) + int(t.logSize) }
+
+// appendSmall is appendDelta for 16 to 48 bytes that need neither a fold nor another
+// block. For any other it reports false.
+func (tb *table) appendSmall(t *Topic, record memory, size int, seq, pos uint64) bool {
+	at, logSize := t.logEnd(), int(t.logSize)+logEntrySize(size)
+	if uint(size-16) > 32 || at+logEntrySize(size) > int(t.capacity) || logSize > tb.foldSize(int(t.imageSize)) {
+		return false
+	}
+	b := tb.block(t.block)
+	entry := b.at(at)
+	*entry.u64(blockPos), *entry.u64(blockSeq), *entry.u64(blockTime), *entry.u64(blockSizes) = pos, seq, *record.u64(8), uint64(size)
+	body, src := entry.at(blockHeader), record.at(recordHeader)
+	body.copy16(src, 0)
+	body.copy16(src, (size-16)>>1)
+	body.copy16(src, size-16)
+	t.logSize = uint32(logSize)
+	b.release(blockSizes, uint64(logSize)<<32|uint64(t.imageSize))
+	return true
+}
+
 func (tb *table) appendDelta(u *update, delta []byte) {
 	t := u.topic
 	if t.block == 0 {
@@ -98,7 +120,7 @@ func (tb *table) appendDelta(u *update, delta []byte) {
 			tb.ask(t, nil)
 		}
 	}
-	end := logEntrySize(image) + int(t.logSize)
+	end := t.logEnd()
 	if need := logEntrySize(image) + logSize; need > int(t.capacity) {
 		if err := tb.enlarge(t, end, need); err != nil {
 			tb.drop(u, err)
@@ -132,7 +154,8 @@ func (tb *table) fold(u *update, delta []byte) {
 	t := u.topic
 	b := tb.block(t.block)
 	tb.deltas = tb.deltas[:0]
-	for at, end := logEntrySize(int(t.imageSize)), logEntrySize(int(t.imageSize))+int(t.logSize); at < end; {
+	prefetchRead(b.base, min(t.logEnd(), 2*foldLaterAfter)) // each size says where the next is
+	for at, end := logEntrySize(int(t.imageSize)), t.logEnd(); at < end; {
 		size := int(*b.u64(at + blockSizes))
 		tb.deltas = append(tb.deltas, b.bytes(at+blockHeader, size))
 		at += logEntrySize(size)

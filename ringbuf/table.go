@@ -134,7 +134,11 @@ func (tb *table) advance() {
 	}
 	for i := tb.fetched; i != tb.end; i++ {
 		t := tb.queue[i%tableQueue].topic
-		prefetchWrite(tb.block(t.block).base, min(blockHeader+int(t.imageSize), 1024))
+		if b := tb.block(t.block); t.logSize > 0 { // most likely another delta
+			prefetchWrite(b.at(t.logEnd()).base, 128)
+		} else {
+			prefetchWrite(b.base, min(blockHeader+int(t.imageSize), 1024))
+		}
 	}
 	tb.applyTo(tb.fetched)
 	tb.fetched = tb.end
@@ -151,6 +155,9 @@ func (tb *table) applyTo(end uint32) {
 		word := *record.u64(0)
 		size := int(uint32(word) >> 4)
 		pos = tb.origin + uint64(q.offset)
+		if Kind(word&15) == Delta && tb.appendSmall(t, record, size, q.seq, pos) {
+			continue
+		}
 		if Kind(word&15) != Image || blockHeader+size > int(t.capacity) || t.condition != 0 {
 			tb.apply(&update{t, record, pos, q.seq}, Kind(word&15), record.bytes(recordHeader, size))
 			continue
