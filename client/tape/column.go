@@ -106,77 +106,93 @@ func appendScaled(dst []byte, unit *int64, n int64) []byte {
 // cursor reads a column. Past the end it gives zeros.
 type cursor struct {
 	data    []byte
-	at      int
+	at      uint
 	overrun *bool // a block's columns share one
 }
 
-func (c *cursor) uvarint() uint64 {
-	rest := c.data[c.at:]
-	if len(rest) < 8 {
-		return c.longUvarint()
+// short reads a varint of one or two bytes. At any other, or at 0, it returns 0 and stays.
+// It is small enough to be inlined, and does not branch on the length.
+func (c *cursor) short() uint64 {
+	if i, data := c.at, c.data; i < uint(len(data)) && i+1 < uint(len(data)) {
+		more := uint(data[i]) >> 7
+		if n := uint(data[i])&0x7f | uint(data[i+1])<<7&-more; n-1 < 1<<14-1 {
+			c.at = i + 1 + more
+			return uint64(n)
+		}
 	}
-	word := le.Uint64(rest)
-	if ^word&continues == 0 {
-		return c.longUvarint()
-	}
-	n, size := gather(word)
-	c.at += size
-	return n
+	return 0
 }
 
-// gather returns the varint that a word starts with, and which ends in it.
-func gather(n uint64) (value uint64, size int) {
+// word returns the next eight bytes, or ones that end no varint if there are fewer.
+func (c *cursor) word() uint64 {
+	if rest := c.data[c.at:]; len(rest) >= 8 {
+		return le.Uint64(rest)
+	}
+	return continues
+}
+
+// gather returns the varint that a word starts with. Its size is 8 and its value
+// meaningless if it does not end there.
+func gather(n uint64) (value uint64, size uint) {
 	ends := ^n & continues
 	n &= ends ^ (ends - 1)
 	n = n&0x007f007f007f007f | n&0x7f007f007f007f00>>1
 	n = n&0x00003fff00003fff | n&0x3fff00003fff0000>>2
-	return n&0x000000000fffffff | n&0x0fffffff00000000>>4, (bits.TrailingZeros64(ends) + 1) >> 3
+	return n&0x000000000fffffff | n&0x0fffffff00000000>>4, uint(bits.TrailingZeros64(ends)+1) >> 3
 }
 
-// small reads what appendSmall wrote.
-func (c *cursor) small() uint64 {
-	if rest := c.data[c.at:]; len(rest) > 0 && rest[0] < 0x80 {
-		c.at++
-		return uint64(rest[0])
+// gatherHalf is a cheaper gather, for a varint of up to four bytes. For a longer one it gives 0.
+func gatherHalf(n uint32) (value uint64, size uint) {
+	ends := ^n & 0x80808080
+	if ends == 0 {
+		return 0, 0
 	}
-	return c.uvarint()
+	n &= ends ^ (ends - 1)
+	n = n&0x007f007f | n&0x7f007f00>>1
+	return uint64(n&0x3fff | n&0x3fff0000>>2), uint(bits.TrailingZeros32(ends)+1) >> 3
 }
 
-func (c *cursor) longUvarint() uint64 {
+func (c *cursor) uvarint() uint64 {
+	if n := c.short(); n != 0 {
+		return n
+	}
+	if n, size := gather(c.word()); size < 8 {
+		c.at += size
+		return n
+	}
 	n, size := binary.Uvarint(c.data[c.at:])
 	if size <= 0 {
-		size, *c.overrun = len(c.data)-c.at, true
+		size, *c.overrun = len(c.data[c.at:]), true
 	}
-	c.at += size
+	c.at += uint(size)
 	return n
 }
 
-// scaled has uvarint's usual case written out, since a call costs as much again.
-func (c *cursor) scaled(unit *int64) int64 {
-	if rest := c.data[c.at:]; len(rest) >= 8 {
-		if word := le.Uint64(rest); ^word&continues != 0 {
-			if n, size := gather(word); n != 0 {
-				c.at += size
-				return unzigzag(n-1) * *unit
-			}
-		}
-	}
-	n := c.uvarint() - 1
-	if n == math.MaxUint64 {
+// multiple reads what appendScaled wrote, as the argument for scale.
+func (c *cursor) multiple(unit *int64) uint64 {
+	n := c.uvarint()
+	if n == 0 {
 		*unit = int64(c.uvarint())
-		n = c.uvarint()
+		n = c.uvarint() + 1
 	}
-	return unzigzag(n) * *unit
+	return n
+}
+
+func scale(multiple uint64, unit int64) int64 { return unzigzag(multiple-1) * unit }
+
+func (c *cursor) scaled(unit *int64) int64 {
+	n := c.multiple(unit)
+	return scale(n, *unit)
 }
 
 func (c *cursor) bytes(size uint64) []byte {
-	if size > uint64(len(c.data)-c.at) {
-		c.at, *c.overrun = len(c.data), true
+	rest := c.data[c.at:]
+	if size > uint64(len(rest)) {
+		c.at, *c.overrun = uint(len(c.data)), true
 		return nil
 	}
-	start := c.at
-	c.at += int(size)
-	return c.data[start:c.at:c.at]
+	c.at += uint(size)
+	return rest[:size:size]
 }
 
 // text reads a length and that many bytes.

@@ -143,6 +143,31 @@ func TestACopyAsTextIsNamed(t *testing.T) {
 	}
 }
 
+// inBatches returns a Next that is made of NextBatch.
+func inBatches(t *testing.T, data []byte, from int64) func() (*Entry, error) {
+	r, err := NewReader(bytes.NewReader(data), "x")
+	must(t, err)
+	t.Cleanup(func() { must(t, r.Close()) })
+	must(t, r.StartAt(from))
+	var batch []Entry
+	return func() (e *Entry, err error) {
+		if len(batch) == 0 {
+			if batch, err = r.NextBatch(); err != nil {
+				return nil, err
+			}
+		}
+		e, batch = &batch[0], batch[1:]
+		return e, nil
+	}
+}
+
+func TestBatchesAreTheEntriesThatNextGives(t *testing.T) {
+	data := contents(t, write(t, generated(t, 20, 5000), 700, Options{}))
+	for _, from := range []int64{NoClock, time.Date(2025, 1, 2, 14, 30, 2, 0, time.UTC).UnixNano()} {
+		drain(t, data, from)
+	}
+}
+
 // drain reads to the end, which must come, and checks what a handler relies on.
 func drain(t *testing.T, data []byte, from int64) {
 	r, err := NewReader(bytes.NewReader(data), "x")
@@ -158,8 +183,16 @@ func drain(t *testing.T, data []byte, from int64) {
 	defer func() { must(t, r.Close()) }()
 	r.Span()
 	must(t, r.StartAt(from))
+	twin := inBatches(t, data, from)
 	for clock, reports := NoClock, 0; reports <= len(data)+2; {
-		switch e, err := r.Next(); {
+		e, err := r.Next()
+		if r.file.disk == nil {
+			if other, otherErr := twin(); fmt.Sprint(err) != fmt.Sprint(otherErr) ||
+				err == nil && (!equal(e.Message, other.Message) || e.Clock != other.Clock || e.TopicIndex != other.TopicIndex) {
+				t.Fatalf("Next gave %+v and %v, but NextBatch %+v and %v", e, err, other, otherErr)
+			}
+		}
+		switch {
 		case err == io.EOF:
 			return
 		case errors.Is(err, ErrDamaged):
@@ -199,7 +232,7 @@ func FuzzBlocks(f *testing.F) {
 	w, _ := create(f, Options{})
 	f.Fuzz(func(t *testing.T, blocks []byte, from int64) {
 		data := preamble()
-		for c := (cursor{data: blocks, overrun: new(bool)}); c.at < len(blocks); {
+		for c := (cursor{data: blocks, overrun: new(bool)}); c.at < uint(len(blocks)); {
 			h := header{kind: blockKind(c.uvarint()), flags: uint8(c.uvarint()), count: uint32(c.uvarint()), ordinal: c.uvarint(), clock: int64(c.uvarint())}
 			body := c.text()
 			block := w.store.zstd.EncodeAll(body, make([]byte, headerBytes))

@@ -12,18 +12,29 @@ type decoder struct {
 	overrun bool
 	left    uint32
 	feed    string
-	shapes  [newShape]shape
+	shapes  [newShape + 1]blockShape
 	topics  []blockTopic
 	seqs    seqs
-	body    []byte
+	bodies  []byte // unpacked, for one batch
+	used    uint
 	names   *topics
 
 	time, timeUnit   int64
 	clock, clockUnit int64
 }
 
+// blockShape is a shape, and what makes its messages quick to read.
+type blockShape struct {
+	shape
+	// nextSeq is its source's last seq, if it is of the usual sort: live data with a time and the next seq.
+	nextSeq   *uint64
+	soleLevel bool
+	side      uint8 // of that level
+}
+
 type blockTopic struct {
-	*topic
+	name  string
+	index int
 	trend
 }
 
@@ -41,42 +52,102 @@ func (d *decoder) start(h *header, body []byte) error {
 		d.columns[i] = cursor{data: all.bytes(size), overrun: &d.overrun}
 	}
 	feed := string(d.columns[tableColumn].text())
-	if d.overrun || all.at != len(body) || sizes[slotColumn] != uint64(h.count) || message.CheckName("feed", feed) != nil {
+	if d.overrun || all.at != uint(len(body)) || sizes[slotColumn] != uint64(h.count) || message.CheckName("feed", feed) != nil {
 		return errMalformed
 	}
 	clear(d.shapes[:])
-	d.left, d.feed, d.seqs, d.topics = h.count, feed, seqs{}, append(d.topics[:0], blockTopic{topic: &noTopic})
+	d.left, d.feed, d.seqs, d.topics = h.count, feed, seqs{}, append(d.topics[:0], blockTopic{index: -1})
 	d.time, d.timeUnit, d.clock, d.clockUnit = 0, 0, h.clock, 0
 	return nil
 }
 
-// next fills an entry, and returns its topic. There must be one left.
-func (d *decoder) next(e *Entry) (*topic, error) {
-	c := &d.columns
-	slot := c[slotColumn].data[len(c[slotColumn].data)-int(d.left)]
-	if d.left--; slot == newShape {
-		if slot = d.readShape(); slot == newShape {
-			return nil, errMalformed
-		}
-	}
-	s := &d.shapes[slot]
-	index := c[topicColumn].small()
-	if index == uint64(len(d.topics)) {
-		t, err := d.names.find(c[tableColumn].text())
-		if err != nil {
-			return nil, err
-		}
-		d.topics = append(d.topics, blockTopic{topic: t})
-	}
-	if index >= uint64(len(d.topics)) || s.kind == 0 || index == 0 && needsTopic(s.kind) {
-		return nil, errMalformed
-	}
-	t := &d.topics[index]
-	e.Feed, e.Topic, e.TopicIndex, e.Source = d.feed, t.name, t.index, s.source
-	e.Kind, e.Codec, e.Status, e.Reason = s.kind, s.codec, s.status, s.reason
-	e.Snapshot, e.Sent = s.flags&isSnapshot != 0, s.flags&isSent != 0
-	e.Seq, e.Time, e.Lost = 0, 0, 0
+// batchBytes of unpacked bodies end a batch, so that it stays in the cache.
+const batchBytes = 8 << 10
 
+// fill decodes one message or more, and returns how many of the entries it has
+// filled. An error is of the message after them. There must be one left.
+func (d *decoder) fill(entries []Entry) (int, error) {
+	c := &d.columns
+	slots := c[slotColumn].data[len(c[slotColumn].data)-int(d.left):]
+	slots, d.used = slots[:min(len(slots), len(entries))], 0
+	for i, slot := range slots {
+		if d.left--; slot == newShape {
+			if slot = d.readShape(); slot == newShape {
+				return i, errMalformed
+			}
+		}
+		s, index := &d.shapes[slot], c[topicColumn].short()
+		if index == 0 || index >= uint64(len(d.topics)) || s.kind == 0 {
+			var err error
+			if index, err = d.readTopic(s.kind, index); err != nil {
+				return i, err
+			}
+		}
+		e, t := &entries[i], &d.topics[index]
+		e.TopicIndex, e.Source = t.index, s.source
+		e.Kind, e.Codec, e.Status, e.Reason = s.kind, s.codec, s.status, s.reason
+		if seq := s.nextSeq; seq != nil {
+			step, size := gatherHalf(uint32(c[timeColumn].word()))
+			if step == 0 {
+				step, size = c[timeColumn].multiple(&d.timeUnit), 0
+			}
+			c[timeColumn].at += size
+			d.time += scale(step, d.timeUnit)
+			if s.flags&hasClock != 0 {
+				d.clock += c[clockColumn].scaled(&d.clockUnit)
+			} else {
+				d.clock = max(d.clock, d.time)
+			}
+			*seq++
+			e.Seq, e.Time, e.Clock, e.Lost, e.Snapshot, e.Sent = *seq, d.time, d.clock, 0, false, false
+		} else {
+			d.readRest(&s.shape, e)
+		}
+		var data []byte
+		switch {
+		case s.soleLevel:
+			data = d.unpackLevel(s, &t.trend)
+		case s.flags&isPacked == 0:
+			if s.kind.HasData() {
+				data = c[dataColumn].bytes(c[countColumn].uvarint())
+			}
+		case s.head&formMask == tradeForm:
+			data = d.unpackTrade(&s.shape, &t.trend)
+		default:
+			data = d.unpackLevels(&s.shape, &t.trend)
+		}
+		if d.overrun {
+			return i, errMalformed
+		}
+		if e.Feed, e.Topic, e.Data = d.feed, t.name, data; d.used > batchBytes {
+			return i + 1, nil
+		}
+	}
+	return len(slots), nil
+}
+
+// readTopic checks a topic's index, which it first reads if it is given 0.
+func (d *decoder) readTopic(kind message.Kind, index uint64) (uint64, error) {
+	if index == 0 {
+		index = d.columns[topicColumn].uvarint()
+	}
+	if index == uint64(len(d.topics)) {
+		t, err := d.names.find(d.columns[tableColumn].text())
+		if err != nil {
+			return 0, err
+		}
+		d.topics = append(d.topics, blockTopic{name: t.name, index: t.index})
+	}
+	if index >= uint64(len(d.topics)) || kind == 0 || index == 0 && needsTopic(kind) {
+		return 0, errMalformed
+	}
+	return index, nil
+}
+
+// readRest fills in the marks, seq, time, clock and count lost of any message.
+func (d *decoder) readRest(s *shape, e *Entry) {
+	c := &d.columns
+	e.Seq, e.Time, e.Lost, e.Snapshot, e.Sent = 0, 0, 0, s.flags&isSnapshot != 0, s.flags&isSent != 0
 	if s.flags&(nextSeq|hasSeq) != 0 {
 		seq, step := d.seqs.of(s.source), int64(1)
 		if s.flags&hasSeq != 0 {
@@ -97,18 +168,6 @@ func (d *decoder) next(e *Entry) (*topic, error) {
 	if e.Clock = d.clock; s.flags&hasLost != 0 {
 		e.Lost = c[countColumn].uvarint()
 	}
-	switch {
-	case s.flags&isPacked != 0:
-		e.Data = d.unpack(s, &t.trend)
-	case s.kind.HasData():
-		e.Data = c[dataColumn].bytes(c[countColumn].uvarint())
-	default:
-		e.Data = nil
-	}
-	if d.overrun {
-		return nil, errMalformed
-	}
-	return t.topic, nil
 }
 
 // readShape returns the shape's slot, or newShape if it is malformed.
@@ -118,9 +177,12 @@ func (d *decoder) readShape() byte {
 	if b == nil || b[0] == newShape {
 		return newShape
 	}
-	s := shape{
+	s := blockShape{shape: shape{
 		kind: message.Kind(b[1]), codec: message.Codec(b[2]), status: message.Status(b[3]), reason: message.Reason(b[4]),
 		flags: uint32(b[5]), source: message.Source(le.Uint64(b[6:])),
+	}}
+	if s.flags&^(isPacked|hasClock) == nextSeq|hasTime && s.kind.HasData() {
+		s.nextSeq = d.seqs.of(s.source)
 	}
 	if s.flags&isPacked != 0 {
 		packed := table.bytes(16)
@@ -128,6 +190,10 @@ func (d *decoder) readShape() byte {
 			return newShape
 		}
 		s.head, s.levels, s.tail = le.Uint64(packed), le.Uint32(packed[8:]), le.Uint32(packed[12:])
+		if s.head&formMask == tradeForm && s.levels != 0 {
+			return newShape
+		}
+		s.soleLevel, s.side = s.levels == 1, uint8(flag(s.head>>32 == 0, 1))
 	}
 	d.shapes[b[0]] = s
 	return b[0]

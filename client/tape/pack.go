@@ -83,29 +83,82 @@ func (t *trend) first(i, bids uint32) *int64 {
 	return &t.prices[flag(i == bids, 1)&1]
 }
 
-func (d *decoder) unpack(s *shape, t *trend) []byte {
-	prices, sizes, counts := &d.columns[priceColumn], &d.columns[sizeColumn], &d.columns[countColumn]
-	body := le.AppendUint64(d.body[:0], s.head)
-	if s.head&formMask == tradeForm {
-		t.prices[2] += prices.scaled(&t.tradeUnit)
-		t.id += uint64(unzigzag(counts.uvarint()))
-		body = le.AppendUint64(le.AppendUint64(body, uint64(t.prices[2])), uint64(swapUnknown(sizes.scaled(&t.sizeUnit))))
-		body = append(le.AppendUint64(body, t.id), d.columns[dataColumn].bytes(s.head>>48&0xff)...)
+// room returns the next size bytes for bodies. Those given before stay as they are.
+func (d *decoder) room(size uint) []byte {
+	if d.used+size > uint(len(d.bodies)) {
+		d.bodies, d.used = make([]byte, 2*size+batchBytes), 0
 	}
-	var price int64
-	for i, bids := uint32(0), uint32(s.head>>32); i < s.levels; i++ {
-		step := prices.scaled(&t.priceUnit)
-		if first := t.first(i, bids); first != nil {
-			*first += step
-			price = *first
-		} else {
-			price += step
-		}
-		body = le.AppendUint64(le.AppendUint64(body, uint64(price)), uint64(swapUnknown(sizes.scaled(&t.sizeUnit))))
-		if s.head&formMask == wideForm {
-			body = le.AppendUint64(body, counts.small()^uint64(s.tail)<<32)
-		}
+	d.used += size
+	return d.bodies[d.used-size : d.used : d.used]
+}
+
+func (d *decoder) unpackTrade(s *shape, t *trend) []byte {
+	c := &d.columns
+	body := d.room(32 + uint(s.head>>48&0xff))
+	t.prices[2] += c[priceColumn].scaled(&t.tradeUnit)
+	t.id += uint64(unzigzag(c[countColumn].uvarint()))
+	le.PutUint64(body, s.head)
+	le.PutUint64(body[8:], uint64(t.prices[2]))
+	le.PutUint64(body[16:], uint64(swapUnknown(c[sizeColumn].scaled(&t.sizeUnit))))
+	le.PutUint64(body[24:], t.id)
+	if len(body) > 32 {
+		copy(body[32:], c[dataColumn].bytes(uint64(len(body)-32)))
 	}
-	d.body = body
 	return body
 }
+
+// unpackLevel is the short way through the commonest body, a delta of one level.
+func (d *decoder) unpackLevel(s *blockShape, t *trend) []byte {
+	c := &d.columns
+	step := c[priceColumn].short()
+	if step == 0 {
+		step = c[priceColumn].multiple(&t.priceUnit)
+	}
+	price := &t.prices[s.side&1]
+	*price += scale(step, t.priceUnit)
+	size := c[sizeColumn].short()
+	if size == 0 {
+		size = c[sizeColumn].multiple(&t.sizeUnit)
+	}
+	body := d.room(8 + s.levelBytes())
+	words := (*[24]byte)(body)
+	le.PutUint64(words[:], s.head)
+	le.PutUint64(words[8:], uint64(*price))
+	le.PutUint64(words[16:], uint64(swapUnknown(scale(size, t.sizeUnit))))
+	if len(body) >= 32 {
+		le.PutUint64(body[24:], c[countColumn].uvarint()^uint64(s.tail)<<32)
+	}
+	return body
+}
+
+func (d *decoder) unpackLevels(s *shape, t *trend) []byte {
+	c, each := &d.columns, s.levelBytes()
+	body := d.room(8 + uint(s.levels)*each)
+	le.PutUint64(body, s.head)
+	var price int64
+	for i, bids := uint32(0), uint32(s.head>>32); i < s.levels; i++ {
+		step := c[priceColumn].short()
+		if step == 0 {
+			step = c[priceColumn].multiple(&t.priceUnit)
+		}
+		if first := t.first(i, bids); first != nil {
+			*first += scale(step, t.priceUnit)
+			price = *first
+		} else {
+			price += scale(step, t.priceUnit)
+		}
+		size := c[sizeColumn].short()
+		if size == 0 {
+			size = c[sizeColumn].multiple(&t.sizeUnit)
+		}
+		level := body[8+uint(i)*each:]
+		le.PutUint64(level[8:], uint64(swapUnknown(scale(size, t.sizeUnit))))
+		le.PutUint64(level, uint64(price))
+		if each > 16 {
+			le.PutUint64(level[16:], c[countColumn].uvarint()^uint64(s.tail)<<32)
+		}
+	}
+	return body
+}
+
+func (s *shape) levelBytes() uint { return 16 + uint(flag(s.head&formMask == wideForm, 8)) }

@@ -15,7 +15,7 @@ import (
 // Reader gives the messages of a tape, in the order in which they were written.
 type Reader struct {
 	decoder decoder
-	entry   Entry
+	entries [batchEntries]Entry
 	queue   []Entry // made by the Reader, and due before the block's
 	topics  topics
 	seek    *seek
@@ -43,6 +43,8 @@ type Reader struct {
 	recording       bool
 	started         bool
 }
+
+const batchEntries = 64
 
 // Open opens a tape: a file, the folder of a tape that rolls, or one of that folder's files.
 func Open(path string) (*Reader, error) {
@@ -113,10 +115,34 @@ func (r *Reader) Next() (*Entry, error) {
 	if r.seek != nil {
 		return r.nextSeeking()
 	}
-	return r.next()
+	return r.nextOne()
 }
 
-func (r *Reader) next() (*Entry, error) {
+// NextBatch is a quicker Next, for one entry or more. It never waits for a second,
+// and gives either entries or an error. They are good until the next call of either.
+func (r *Reader) NextBatch() ([]Entry, error) {
+	r.started = true
+	if r.seek == nil {
+		return r.next(r.entries[:])
+	}
+	e, err := r.nextSeeking()
+	if err != nil {
+		return nil, err
+	}
+	r.entries[1] = *e // the first may be the seek's
+	return r.entries[1:2], nil
+}
+
+func (r *Reader) nextOne() (*Entry, error) {
+	entries, err := r.next(r.entries[:1])
+	if err != nil {
+		return nil, err
+	}
+	return &entries[0], nil
+}
+
+// next fills the start of entries, and returns that.
+func (r *Reader) next(entries []Entry) ([]Entry, error) {
 	for len(r.queue) == 0 && r.decoder.left == 0 {
 		if len(r.errs) > 0 {
 			err := r.errs[0]
@@ -128,25 +154,35 @@ func (r *Reader) next() (*Entry, error) {
 		}
 	}
 	if len(r.queue) > 0 {
-		r.entry, r.queue = r.queue[0], r.queue[1:]
-		return &r.entry, nil
+		entries[0], r.queue = r.queue[0], r.queue[1:]
+		return entries[:1], nil
 	}
-	e := &r.entry
-	t, err := r.decoder.next(e)
+	n, err := r.decoder.fill(entries)
 	if err != nil {
-		return nil, r.refuseBlock(err)
+		if err = r.refuseBlock(err); n == 0 {
+			return nil, err
+		}
+		r.errs = slices.Insert(r.errs, 0, err)
 	}
-	if r.block.kind == messagesBlock {
-		r.ordinal++
+	if entries = entries[:n]; r.block.kind == messagesBlock {
+		r.ordinal += uint64(n)
 	}
-	if e.Source != 0 {
-		r.source, r.codec = e.Source, e.Codec
+	clock := r.clock
+	for i := range entries {
+		e := &entries[i]
+		clock = max(clock, e.Clock)
+		if e.Clock = clock; e.Kind-message.Delta > message.Event-message.Delta || r.topics.partial {
+			r.topics.pass(e)
+		}
 	}
-	r.clock = max(r.clock, e.Clock)
-	if e.Clock = r.clock; e.Kind-message.Delta > message.Event-message.Delta || r.topics.partial {
-		r.topics.pass(t, &e.Message)
+	r.clock = clock
+	for i := n - 1; i >= 0; i-- {
+		if e := &entries[i]; e.Source != 0 {
+			r.source, r.codec = e.Source, e.Codec
+			break
+		}
 	}
-	return e, nil
+	return entries, nil
 }
 
 func (r *Reader) refuseBlock(cause error) error {

@@ -171,7 +171,7 @@ func (r *Reader) eachFile(numbers iter.Seq2[int, int], visit func(*file) bool) {
 func (r *Reader) nextSeeking() (*Entry, error) {
 	s := r.seek
 	for s.pull == nil {
-		e, err := r.next()
+		e, err := r.nextOne()
 		switch {
 		case err != nil && !errors.Is(err, io.EOF):
 			return nil, err
@@ -201,14 +201,12 @@ func (r *Reader) nextSeeking() (*Entry, error) {
 	t, feed := r.topics.byName[s.group[0].Topic], s.entry.Feed
 	s.entry.Message, s.group = s.group[0], s.group[1:]
 	s.entry.Feed, s.entry.TopicIndex = feed, t.index
-	r.topics.pass(t, &s.entry.Message)
+	r.topics.pass(&s.entry)
 	return &s.entry, nil
 }
 
 // retake makes an entry the next, as it stands now that the snapshots have been given.
 func (r *Reader) retake(e Entry) {
-	if e.TopicIndex >= 0 {
-		r.topics.pass(r.topics.all[e.TopicIndex], &e.Message)
-	}
+	r.topics.pass(&e)
 	r.queue = slices.Insert(r.queue, 0, e)
 }

@@ -302,8 +302,11 @@ func TestVarintsAreTheStandardOnes(t *testing.T) {
 	for shift := range 65 {
 		for _, n := range []uint64{1<<shift - 1, 1 << shift, 0xa5c3_9617_5ae1_8d2b >> shift} {
 			c := cursor{data: binary.AppendUvarint(nil, n), overrun: new(bool)}
-			if c.data = append(c.data, "\xff\xff\xff\xff\xff\xff\xff\xff"...); c.uvarint() != n || c.at != len(c.data)-8 {
+			if c.data = append(c.data, "\xff\xff\xff\xff\xff\xff\xff\xff"...); c.uvarint() != n || c.at != uint(len(c.data)-8) {
 				t.Errorf("%#x is misread", n)
+			}
+			if half, size := gatherHalf(le.Uint32(c.data)); n < 1<<28 && (half != n || size != c.at) || n >= 1<<28 && half != 0 {
+				t.Errorf("%#x is misread as %#x, of %d bytes", n, half, size)
 			}
 			got, want = appendUvarint(got, n), binary.AppendUvarint(want, n)
 		}

@@ -29,8 +29,6 @@ type held struct {
 	whole  bool
 }
 
-var noTopic = topic{index: -1}
-
 func (ts *topics) find(name []byte) (*topic, error) {
 	if t := ts.byName[string(name)]; t != nil {
 		return t, nil
@@ -49,11 +47,12 @@ func (ts *topics) find(name []byte) (*topic, error) {
 	return t, nil
 }
 
-// pass notes a message on its way to the caller, and may change its status.
-func (ts *topics) pass(t *topic, m *message.Message) {
+// pass notes an entry on its way to the caller, and may change its status.
+func (ts *topics) pass(m *Entry) {
 	if m.Kind != message.Image && m.Kind != message.StatusChange && (m.Kind != message.Delta || !ts.partial) {
 		return
 	}
+	t := ts.all[m.TopicIndex]
 	i := slices.IndexFunc(t.held, func(h held) bool { return h.source == m.Source })
 	switch over := states.Over(m.Status, m.Reason); {
 	case over && i >= 0 && m.Kind == message.StatusChange:
