@@ -15,22 +15,37 @@ import (
 
 // input is one file's place in the merge. It has either ticks or tape.
 type input struct {
-	name    string
-	ticks   *tickfile.Reader
-	tape    *tape.Reader
-	pipe    *os.File // a named pipe or device, which the reader does not close
-	head    *tape.Entry
-	tick    tape.Entry // what head points to, for ticks
-	ended   bool
-	order   int       // among the inputs
-	symbols []*symbol // by TopicIndex
+	name      string
+	ticks     *tickfile.Reader
+	tape      *tape.Reader
+	pipe      *os.File // a named pipe or device, which the reader does not close
+	head      *tape.Entry
+	rest      []tape.Entry // of a tape's batch, after the head
+	err       error        // what comes after those
+	tick      tape.Entry   // what head points to, for ticks
+	ended     bool
+	order     int        // among the inputs
+	symbols   []*symbol  // by TopicIndex
+	shortcuts []shortcut // likewise
+}
+
+// more reports whether a tape has an entry after the head. If not, err says why.
+func (in *input) more() bool {
+	if len(in.rest) == 0 && in.err == nil {
+		in.rest, in.err = in.tape.NextBatch()
+	}
+	return len(in.rest) > 0
 }
 
 // advance reads the next head.
 func (in *input) advance() (err error) {
 	if in.tape != nil {
-		in.head, err = in.tape.Next()
-		return err
+		if !in.more() {
+			err, in.err = in.err, nil
+			return err
+		}
+		in.head, in.rest = &in.rest[0], in.rest[1:]
+		return nil
 	}
 	t, err := in.ticks.Next()
 	if err != nil {

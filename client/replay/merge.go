@@ -26,6 +26,7 @@ type merge struct {
 	// endings are due before the head of the queue, which is then held.
 	endings []tape.Entry
 	held    bool
+	sprints uint64 // so far
 }
 
 // next returns an entry that is good until the next call, and its symbol if it has

@@ -144,7 +144,11 @@ func (r *Replay) playPass(take sink) (played bool, err error) {
 		if err := r.give(e, sym, take); err != nil {
 			return played, err
 		}
-		played = played || e.Kind.HasData() && !e.Snapshot
+		if played = played || e.Kind.HasData() && !e.Snapshot; played && r.pacer.unpaced() {
+			if err := entries.sprint(take); err != nil {
+				return played, err
+			}
+		}
 		if n++; n%checkEvery == 0 || r.pacer.waited {
 			if r.pacer.waited, err = false, r.check(); err != nil {
 				break

@@ -51,17 +51,17 @@ func (r *Replay) Publish(ctx context.Context, open func(client.Codec) (*client.P
 	return stats, cmp.Or(err, p.flush())
 }
 
+// usual reports whether live data changes nothing else about its symbol's first posting.
+func (p *player) usual(e *tape.Entry, sym *symbol) bool {
+	return len(sym.postings) > 0 && len(p.ended) == 0 && e.Codec == p.codec && sym.postings[0].continues(e)
+}
+
 func (p *player) take(e *tape.Entry, sym *symbol) error {
-	if sym != nil && len(sym.postings) > 0 && len(p.ended) == 0 && e.Status == client.Live && e.Codec == p.codec {
-		// The usual message changes nothing but its topic's data.
-		t := &sym.postings[0]
-		if t.held && t.source == e.Source && t.imaged && t.status == client.Live && e.Kind.HasData() ||
-			e.Kind == client.Event && t.source == e.Source && t.status == client.Live && t.Topic != nil {
-			if err := p.await(e); err != nil {
-				return err
-			}
-			return t.Publish(e.Kind, e.Time, e.Data)
+	if sym != nil && e.Status == client.Live && e.Kind.HasData() && p.usual(e, sym) {
+		if err := p.await(e); err != nil {
+			return err
 		}
+		return sym.postings[0].Publish(e.Kind, e.Time, e.Data)
 	}
 	switch {
 	case e.Kind == client.Synced && p.gapped:

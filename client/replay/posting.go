@@ -25,6 +25,11 @@ type posting struct {
 func (t *posting) has(e *tape.Entry) bool { return t.status == e.Status && t.reason == e.Reason }
 func (t *posting) over() bool             { return states.Over(t.status, t.reason) }
 
+// continues reports whether live data leaves the posting as it is.
+func (t *posting) continues(e *tape.Entry) bool {
+	return t.source == e.Source && t.status == client.Live && (t.held && t.imaged || e.Kind == client.Event && t.Topic != nil)
+}
+
 // place returns the index of the posting for an entry, or -1 if the entry says nothing new.
 func place(e *tape.Entry, sym *symbol) int {
 	i := slices.IndexFunc(sym.postings, func(t posting) bool { return t.source == e.Source && t.Topic != nil })

@@ -66,8 +66,13 @@ func (s *symbols) restart() {
 	}
 }
 
+// knows reports whether a message is a live one of the symbol's only speaker.
+func (s *symbol) knows(m *client.Message) bool {
+	return len(s.speakers) == 1 && s.speakers[0].source == m.Source && !s.speakers[0].stale && m.Status == client.Live
+}
+
 func (s *symbol) note(in *input, m *client.Message) {
-	if len(s.speakers) != 1 || s.speakers[0].source != m.Source || s.speakers[0].stale || m.Status != client.Live {
+	if !s.knows(m) {
 		s.noteChange(in, m)
 	}
 }
