@@ -100,13 +100,24 @@ func readFrame(r io.Reader, limit int, trusted int64) (Frame, error) {
 	return Frame{ID: binary.LittleEndian.Uint32(header[8:]), Body: body}, err
 }
 
+// The room for a body that is not trusted starts small, and grows by a factor as it is filled.
+const firstRead, bodyGrowth = 4 << 10, 8
+
 // readBody returns fewer bytes than size if the stream ends.
 func readBody(r io.Reader, size, trusted int64) ([]byte, error) {
-	if size > trusted {
-		return io.ReadAll(io.LimitReader(r, size))
+	var buf []byte
+	if size <= trusted {
+		buf = NewBuffer(int(size))
+	} else {
+		buf = make([]byte, min(size, firstRead))
 	}
-	buf := NewBuffer(int(size))
 	n, err := io.ReadFull(r, buf)
+	for more := 0; err == nil && int64(n) < size; n += more {
+		grown := make([]byte, min(size, int64(n)*bodyGrowth))
+		copy(grown, buf)
+		buf = grown
+		more, err = io.ReadFull(r, buf[n:])
+	}
 	if err == io.EOF || err == io.ErrUnexpectedEOF {
 		err = nil
 	}
