@@ -123,6 +123,7 @@ func (g *Group) take(ctx context.Context, most int, wait time.Duration) (entries
 		}
 		return nil, 0, err
 	}
+	entries = slices.Grow(entries, len(taken.Entries))
 	for i := range taken.Entries {
 		entries = append(entries, entryOf(&taken.Entries[i]))
 	}
@@ -148,9 +149,9 @@ func (g *Group) Extend(ctx context.Context, entries ...*Entry) error {
 
 func (g *Group) settle(ctx context.Context, verdict wire.Verdict, delay time.Duration, entries []*Entry) (err error) {
 	for part := range slices.Chunk(entries, 1<<16) {
-		request := &wire.Settle{Verdict: verdict, Delay: delay}
-		for _, e := range part {
-			request.Tickets = append(request.Tickets, e.ticket)
+		request := &wire.Settle{Verdict: verdict, Delay: delay, Tickets: make([]uint64, len(part))}
+		for i, e := range part {
+			request.Tickets[i] = e.ticket
 		}
 		err = cmp.Or(err, g.queue.tell(ctx, request, false))
 	}

@@ -49,6 +49,26 @@ func TestWhatIsNotCommittedComesAgainInOrder(t *testing.T) {
 	w.takeNone(g)
 }
 
+func TestLargeTakesKeepTheOrderAndTheWindow(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	q, ids := w.queue("q", queue.Settings{}), numbered(700)
+	g := w.group(q, "g", queue.GroupSettings{Window: 400, Timeout: time.Hour})
+	w.produce(q, ids...)
+	w.ok(g.Rollback(w.ctx, 0, w.take(g, ids[:250]...)...))
+	taken := w.take(g, ids[:400]...)
+	for i, e := range taken {
+		if e.Offset != uint64(i+1) || string(e.Body) != "body of "+e.ID || (e.Deliveries == 2) != (i < 250) || e.Time.Before(taken[0].Time) {
+			t.Fatalf("entry %d is %+v", i, e)
+		}
+	}
+	w.takeNone(g)
+	w.ok(g.Commit(w.ctx, taken...))
+	w.ok(g.Commit(w.ctx, w.take(g, ids[400:]...)...))
+	w.restart()
+	w.takeNone(g)
+}
+
 func TestAMessageComesAgainAfterItsTimeOutOrDelay(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

@@ -53,7 +53,7 @@ func (c *Client) settle(r *wire.Settle, answer func(wire.Body, error)) error {
 	if s.closed {
 		return errClosed
 	}
-	var holdings []*holding
+	holdings := make([]*holding, 0, min(len(r.Tickets), len(c.held)))
 	for _, ticket := range r.Tickets {
 		h := c.held[ticket]
 		if h == nil {

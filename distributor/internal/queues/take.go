@@ -30,6 +30,8 @@ const (
 	probeLife = 250 * time.Millisecond
 	// restLife is how long the rest of a batch may take to come.
 	restLife = 25 * time.Millisecond
+	// fewestFetched messages repay the connection that a fetch makes.
+	fewestFetched = 100
 )
 
 func (c *Client) take(r *wire.Take, answer func(wire.Body, error)) error {
@@ -108,10 +110,29 @@ func (t *taking) run(ctx context.Context) (err error) {
 	}
 	briefly, cancel := context.WithTimeout(ctx, restLife) // the first message's time-out is running
 	defer cancel()
-	if t.isLarge = t.beginLarge(briefly) == nil; t.isLarge {
-		_, err = t.pull(ctx, rest, fmt.Sprintf(`"no_wait":true,"expires":%d`, restLife), restLife+time.Second)
+	if t.isLarge = t.beginLarge(briefly) == nil; !t.isLarge {
+		return nil
 	}
+	t.entries, t.acks = slices.Grow(t.entries, rest), slices.Grow(t.acks, rest)
+	how, patience := fmt.Sprintf(`"no_wait":true,"expires":%d`, restLife), restLife+time.Second
+	if rest >= fewestFetched && !t.group.conn.Outside {
+		return t.fetch(ctx, rest, how, patience)
+	}
+	_, err = t.pull(ctx, rest, how, patience)
 	return err
+}
+
+func (t *taking) request(count int, how string) (subject string, body []byte) {
+	return "$JS.API.CONSUMER.MSG.NEXT." + t.group.Stream + "." + t.group.Name, fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,%s}`, count, maxReply, how)
+}
+
+// fetch is a quicker pull of many messages.
+func (t *taking) fetch(ctx context.Context, count int, how string, patience time.Duration) (unread error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	subject, request := t.request(count, how)
+	err := t.group.conn.Fetch(ctx, subject, request, count, func(ack string, data []byte) { unread = cmp.Or(unread, t.add(ack, data)) })
+	return errors.Join(err, unread)
 }
 
 // roomInWindow knows only of what is held on this distributor.
@@ -134,11 +155,10 @@ func (t *taking) pull(ctx context.Context, count int, how string, patience time.
 	if err != nil {
 		return false, err
 	}
-	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,%s}`, count, maxReply, how)
-	err = nc.PublishRequest("$JS.API.CONSUMER.MSG.NEXT."+t.group.Stream+"."+t.group.Name, sub.Subject, request)
+	subject, request := t.request(count, how)
+	err = nc.PublishRequest(subject, sub.Subject, request)
 	got, status, unread := 0, "", error(nil)
-	t.entries, t.acks = slices.Grow(t.entries, count), slices.Grow(t.acks, count)
-	add := func(m *nats.Msg) { got, unread = got+1, cmp.Or(unread, t.add(m)) }
+	add := func(m *nats.Msg) { got, unread = got+1, cmp.Or(unread, t.add(m.Reply, m.Data)) }
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
 	for waiting := err == nil; waiting && got < count; {
@@ -193,26 +213,26 @@ func withdraw(nc *nats.Conn, sub *nats.Subscription, arrivals chan *nats.Msg) (l
 }
 
 // add passes over a call whose caller has given up.
-func (t *taking) add(m *nats.Msg) error {
-	about, err := m.Metadata()
+func (t *taking) add(ack string, data []byte) error {
+	about, err := jet.DeliveryOf(ack)
 	if err != nil {
 		return err
 	}
-	e, err := unseal(m.Data)
+	e, err := unseal(data)
 	if err != nil { // it stays uncommitted, for a release that can read it
-		return unreadable(t.member.name.queue, about.Sequence.Stream, err)
+		return unreadable(t.member.name.queue, about.Sequence, err)
 	}
 	if e.Deadline != 0 && time.Now().UnixNano() > e.Deadline {
 		t.service.mu.Lock()
-		delete(t.service.due[t.member.name], about.Sequence.Stream)
+		delete(t.service.due[t.member.name], about.Sequence)
 		t.service.mu.Unlock()
-		return t.group.conn.NATS.Publish(m.Reply, verdicts[wire.Commit])
+		return t.group.conn.NATS.Publish(ack, verdicts[wire.Commit])
 	}
-	e.Offset, e.Time, e.Deliveries = about.Sequence.Stream, about.Timestamp.UnixNano(), uint32(min(about.NumDelivered, math.MaxUint32))
-	if t.behind = int(min(about.NumPending, wire.MaxBatch)); e.Deliveries > 1 {
+	e.Offset, e.Time, e.Deliveries = about.Sequence, about.Time, uint32(min(about.Count, math.MaxUint32))
+	if t.behind = int(min(about.Pending, wire.MaxBatch)); e.Deliveries > 1 {
 		t.behind = wire.MaxBatch // those that are due again are not counted
 	}
-	t.entries, t.acks = append(t.entries, e), append(t.acks, m.Reply)
+	t.entries, t.acks = append(t.entries, e), append(t.acks, ack)
 	return nil
 }
 
@@ -229,10 +249,15 @@ func (t *taking) finish(ctx context.Context, err error) (wire.Body, error) {
 	if t.voids != t.member.voids && len(t.acks) > 0 { // not even a rollback may reach a new group of the same name
 		t.acks, err = nil, wire.Errorf(wire.NotFound, "%v has been removed", t.member.name)
 	}
-	holdings := make([]*holding, 0, len(t.acks))
+	holdings, all := make([]*holding, 0, len(t.acks)), make([]holding, len(t.acks))
+	due, until := s.due[t.member.name], time.Time{}
+	if len(t.acks) > 0 {
+		until = t.member.seen.Add(t.group.Config.AckWait)
+	}
 	for i, ack := range t.acks {
-		h := &holding{group: t.group, member: t.member, poll: t.id, offset: t.entries[i].Offset, ack: ack, until: t.member.seen.Add(t.group.Config.AckWait)}
-		delete(s.due[t.member.name], h.offset)
+		h := &all[i]
+		*h = holding{group: t.group, member: t.member, poll: t.id, offset: t.entries[i].Offset, ack: ack, until: until}
+		delete(due, h.offset)
 		if holdings = append(holdings, h); !abandoned && err == nil {
 			s.ticket++
 			t.entries[i].Ticket, t.held[s.ticket] = s.ticket, h
