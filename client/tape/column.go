@@ -62,6 +62,10 @@ const continues = 0x8080808080808080
 // appendUvarint gives what binary.AppendUvarint does. Lengths are as good as
 // random, so it is much quicker for not branching on them.
 func appendUvarint(dst []byte, n uint64) []byte {
+	if n < 1<<14 {
+		more := (0x7f - n) >> 63
+		return le.AppendUint16(dst, uint16(n&0x7f|more<<7|n>>7<<8))[:len(dst)+1+int(more)]
+	}
 	if n >= 1<<56 {
 		return binary.AppendUvarint(dst, n)
 	}

@@ -44,7 +44,8 @@ func (e *encoder) size() (size int) {
 
 // add encodes a message. Its topic's mark is nil if it has none. The clock must not go back.
 func (e *encoder) add(m *message.Message, mark *uint64, clock int64) {
-	s := shape{kind: m.Kind, codec: m.Codec, status: m.Status, reason: m.Reason, source: m.Source}
+	var s shape // a literal would be copied in wide loads, which wait for its narrow stores
+	s.kind, s.codec, s.status, s.reason, s.source = m.Kind, m.Codec, m.Status, m.Reason, m.Source
 	s.flags = flag(m.Snapshot, isSnapshot) | flag(m.Sent, isSent) | flag(m.Time != 0, hasTime) | flag(m.Lost != 0, hasLost)
 	if m.Codec == message.Market && m.Kind.HasData() {
 		s.outline(m.Data)
