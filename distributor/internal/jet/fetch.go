@@ -27,9 +27,7 @@ func (c *Conn) Fetch(ctx context.Context, subject string, request []byte, count 
 	f := fetch{in: readers.Get().(*bufio.Reader)}
 	defer readers.Put(f.in)
 	f.in.Reset(conn)
-	if err := conn.SetDeadline(time.Now().Add(Patience)); err != nil {
-		return err
-	}
+	defer time.AfterFunc(Patience, func() { _ = conn.Close() }).Stop() // a deadline would outlive the pipe
 	if _, err := f.in.ReadSlice('\n'); err != nil { // INFO, until which the server does not read
 		return err
 	}

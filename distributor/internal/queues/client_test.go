@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/tickbus/tickbus/distributor/internal/access"
 	"github.com/tickbus/tickbus/distributor/internal/jet"
@@ -67,6 +69,30 @@ func TestPipelinedMessagesAreStoredInOrderThoughTheirClientCloses(t *testing.T) 
 	must[*wire.OK](t, c, &wire.DeclareGroup{Queue: "q", Group: "new", Start: wire.StartFurthest})
 	if e := must[*wire.Taken](t, c, &wire.Take{Queue: "q", Group: "new", Wait: -1}).Entries[0]; e.Offset != 151 {
 		t.Errorf("the furthest position was %d, want 151", e.Offset)
+	}
+}
+
+func TestAHeldMessageDoesNotKeepItsBatchInMemory(t *testing.T) {
+	t.Parallel()
+	s := embedded(t, t.TempDir())
+	c := s.Open(wire.ClientInfo{}, nil, nil)
+	declare(t, c)
+	must[*wire.Produced](t, c, &wire.Produce{Queue: "q", Messages: make([]wire.QueueMessage, 200)})
+	var tickets []uint64
+	for len(tickets) < 200 {
+		for _, e := range must[*wire.Taken](t, c, &wire.Take{Queue: "q", Max: 200, Wait: -1}).Entries {
+			tickets = append(tickets, e.Ticket)
+		}
+	}
+	s.mu.Lock()
+	settled := weak.Make(c.held[tickets[198]])
+	s.mu.Unlock()
+	must[*wire.OK](t, c, &wire.Settle{Verdict: wire.Commit, Tickets: tickets[:199]})
+	for tries := 0; settled.Value() != nil; tries++ {
+		if runtime.GC(); tries == 100 {
+			t.Fatal("a message that was committed is still in memory")
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 

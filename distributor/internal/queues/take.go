@@ -249,14 +249,11 @@ func (t *taking) finish(ctx context.Context, err error) (wire.Body, error) {
 	if t.voids != t.member.voids && len(t.acks) > 0 { // not even a rollback may reach a new group of the same name
 		t.acks, err = nil, wire.Errorf(wire.NotFound, "%v has been removed", t.member.name)
 	}
-	holdings, all := make([]*holding, 0, len(t.acks)), make([]holding, len(t.acks))
-	due, until := s.due[t.member.name], time.Time{}
-	if len(t.acks) > 0 {
-		until = t.member.seen.Add(t.group.Config.AckWait)
-	}
+	holdings := make([]*holding, 0, len(t.acks))
+	due := s.due[t.member.name]
 	for i, ack := range t.acks {
-		h := &all[i]
-		*h = holding{group: t.group, member: t.member, poll: t.id, offset: t.entries[i].Offset, ack: ack, until: until}
+		// Each is allocated alone, so that one which is held long does not keep its batch.
+		h := &holding{group: t.group, member: t.member, poll: t.id, offset: t.entries[i].Offset, ack: ack, until: t.member.seen.Add(t.group.Config.AckWait)}
 		delete(due, h.offset)
 		if holdings = append(holdings, h); !abandoned && err == nil {
 			s.ticket++
