@@ -24,9 +24,10 @@ type merge struct {
 	tickSource client.Source
 	tickSeq    uint64
 	// endings are due before the head of the queue, which is then held.
-	endings []tape.Entry
-	held    bool
-	sprints uint64 // so far
+	endings   []tape.Entry
+	held      bool
+	sprints   uint64 // so far
+	unchecked int    // entries that they have given since the last check
 }
 
 // next returns an entry that is good until the next call, and its symbol if it has

@@ -30,15 +30,14 @@ func (m *merge) sprint(take sink) error {
 		in.shortcuts = append(in.shortcuts, make([]shortcut, missing)...)
 	}
 	m.sprints++
-	for unchecked := 0; in.more(); {
+	for in.more() {
 		n, err := m.giveSteady(in, before, take)
-		if in.rest, m.stats.Messages = in.rest[n:], m.stats.Messages+int64(n); err != nil || len(in.rest) > 0 {
-			return err
+		in.rest, m.stats.Messages = in.rest[n:], m.stats.Messages+int64(n)
+		if m.unchecked += n; err == nil && m.unchecked >= checkEvery {
+			m.unchecked, err = 0, m.check()
 		}
-		if unchecked += n; unchecked >= checkEvery {
-			if unchecked, err = 0, m.check(); err != nil {
-				return err
-			}
+		if err != nil || len(in.rest) > 0 {
+			return err
 		}
 	}
 	return nil

@@ -1,6 +1,8 @@
 package replay_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/client/replay"
+	"github.com/tickbus/tickbus/client/tape"
 )
 
 // randomScript is mostly live data, with every sort of thing that should end a sprint.
@@ -75,5 +78,15 @@ func TestFullSpeedGivesWhatAPacedReplayDoes(t *testing.T) {
 		if got, want := count(quick), count(paced); got != want {
 			t.Fatalf("seed %d: counted %+v, want %+v", seed, got, want)
 		}
+	}
+}
+
+func TestManyShortSprintsStillHeedTheContext(t *testing.T) {
+	w := newWorld(t)
+	lines := slices.Repeat(append(slices.Repeat([]string{"1 a event x"}, 199), "1 b status not-found"), 50)
+	ctx, cancel := context.WithCancel(w.ctx)
+	stats, err := w.open(fullSpeed, w.script(noon, client.Raw, lines...)).Each(ctx, func(*tape.Entry) error { cancel(); return nil })
+	if !errors.Is(err, context.Canceled) || stats.Messages > 600 {
+		t.Errorf("it gave %d messages, and then %v", stats.Messages, err)
 	}
 }
