@@ -2,6 +2,8 @@ package feedbus
 
 import (
 	"bytes"
+	"math"
+	"sync"
 
 	"github.com/tickbus/tickbus/client"
 )
@@ -69,10 +71,19 @@ func (s *state) apply(m *client.Message, kept *allowance) {
 	}
 }
 
+// folders are by codec. Each has kilobytes of scratch, so they are used again.
+var folders [math.MaxUint8 + 1]sync.Pool
+
 func (s *state) fold(m *client.Message, kept *allowance) {
 	parts := append(s.parts, m.Data)
 	s.discard(kept)
-	if folder := client.NewFolder(m.Codec); folder != nil {
+	pool := &folders[m.Codec]
+	folder, _ := pool.Get().(client.Folder)
+	if folder == nil {
+		folder = client.NewFolder(m.Codec)
+	}
+	if folder != nil {
+		defer pool.Put(folder)
 		if image, err := folder.Fold(nil, parts[0], parts[1:]); err == nil {
 			s.add(image, kept)
 		}

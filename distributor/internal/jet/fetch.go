@@ -28,7 +28,7 @@ func (c *Conn) Fetch(ctx context.Context, subject string, request []byte, count 
 	defer readers.Put(f.in)
 	f.in.Reset(conn)
 	defer time.AfterFunc(Patience, func() { _ = conn.Close() }).Stop() // a deadline would outlive the pipe
-	if _, err := f.in.ReadSlice('\n'); err != nil { // INFO, until which the server does not read
+	if _, err := f.in.ReadSlice('\n'); err != nil {                    // INFO, until which the server does not read
 		return err
 	}
 	inbox := c.NATS.NewInbox()
