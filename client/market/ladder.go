@@ -48,12 +48,16 @@ func (d *ladder) fold(dst, image []byte, deltas [][]byte) ([]byte, bool) {
 	if !ok {
 		return nil, false
 	}
-	sole := le.Uint64(image) & 0xffff0fff // the header of one ask, in the image's layout
+	// These are of a delta of one ask, in the image's layout.
+	soleHeader, soleSize := le.Uint64(image)&0xffff0fff, headerSize+l.levelSize()
 	for _, delta := range deltas {
 		// The commonest delta, written out: one level, with no phase.
-		if len(delta) == headerSize+narrowSize && le.Uint64(delta)&^(1<<32) == sole && l.form == formNarrow {
+		if len(delta) == soleSize && len(delta) >= headerSize+narrowSize && le.Uint64(delta)&^(1<<32) == soleHeader {
 			e := entry{int64(le.Uint64(delta[8:])), int64(le.Uint64(delta[16:])), like}
-			if i := rung(askSide-bookSide(delta[4]), e.price); e.sound(inDelta) && !d.other(i, e.price) {
+			if len(delta) >= headerSize+wideSize {
+				e.rest = le.Uint64(delta[24:]) << 16 >> 16
+			}
+			if i := rung(askSide-bookSide(delta[4]), e.price); e.sound(inDelta) && (e.rest^like)&mask == 0 && !d.other(i, e.price) {
 				d.set(i, e)
 				continue
 			}
