@@ -39,6 +39,8 @@ const (
 	// fewestGathered is about how many single writes an atomic batch costs on a stream
 	// with one replica, which stages each in a new store: six syncs, and its removal.
 	fewestGathered = 10
+	// writerRest is how long a writer waits for more. A new one would have to grow its stack.
+	writerRest = 20 * time.Millisecond
 	// headerRoom is more than the headers and the framing that JetStream needs, an id's aside.
 	headerRoom = 160
 )
@@ -85,7 +87,7 @@ func (w *writer) run() {
 		} else if w.store(q, slices.DeleteFunc(orders, func(o *order) bool { return o.refuseOversize(q) })); len(orders) > 1 {
 			w.linger(len(orders), min(time.Since(began)/4, 5*time.Millisecond))
 		}
-		if w.retire() {
+		if w.await(func(int) int { return 1 }, writerRest); w.retire() {
 			return
 		}
 	}
@@ -110,8 +112,13 @@ func (w *writer) gather(dearBatches bool) []*order {
 // linger gives the producers that have just been answered a moment to come back.
 // Otherwise they would split into two crowds, each writing while the other waits.
 func (w *writer) linger(answered int, patience time.Duration) {
+	w.await(func(waiting int) int { return min(waiting+answered, jet.MaxBatch) }, patience)
+}
+
+// await waits a while for there to be some number of orders, which depends on how many there are now.
+func (w *writer) await(enough func(waiting int) int, patience time.Duration) {
 	w.mu.Lock()
-	expected, gathered := min(len(w.waiting)+answered, jet.MaxBatch), make(chan struct{})
+	expected, gathered := enough(len(w.waiting)), make(chan struct{})
 	if len(w.waiting) >= expected {
 		w.mu.Unlock()
 		return
