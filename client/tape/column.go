@@ -62,10 +62,6 @@ const continues = 0x8080808080808080
 // appendUvarint gives what binary.AppendUvarint does. Lengths are as good as
 // random, so it is much quicker for not branching on them.
 func appendUvarint(dst []byte, n uint64) []byte {
-	if n < 1<<14 {
-		more := (0x7f - n) >> 63
-		return le.AppendUint16(dst, uint16(n&0x7f|more<<7|n>>7<<8))[:len(dst)+1+int(more)]
-	}
 	if n >= 1<<56 {
 		return binary.AppendUvarint(dst, n)
 	}
@@ -105,6 +101,24 @@ func appendScaled(dst []byte, unit *int64, n int64) []byte {
 		*unit = u
 	}
 	return appendUvarint(appendUvarint(append(dst, 0), uint64(*unit)), zigzag(n / *unit))
+}
+
+// putScaled is appendScaled in place, with no further call for a multiple of up to four bytes.
+func putScaled(column *[]byte, unit *int64, n int64) {
+	multiple, u, at := n, *unit, len(*column)
+	if u > 1 {
+		multiple /= u
+	}
+	v := zigzag(multiple) + 1
+	if v-1 >= 1<<28-1 || multiple*u != n || cap(*column)-at < 4 {
+		*column = appendScaled(*column, unit, n)
+		return
+	}
+	more := (1<<7-1-v)>>63 + (1<<14-1-v)>>63 + (1<<21-1-v)>>63
+	v = v&0x3fff | v&0x0fffc000<<2
+	v = v&0x007f007f | v&0x3f803f80<<1
+	le.PutUint32((*column)[at:at+4], uint32(v)|0x808080>>(8*(3-more)&31))
+	*column = (*column)[:at+1+int(more)]
 }
 
 // cursor reads a column. Past the end it gives zeros.

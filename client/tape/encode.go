@@ -73,10 +73,11 @@ func (e *encoder) add(m *message.Message, mark *uint64, clock int64) {
 		*seq = m.Seq
 	}
 	if m.Time != 0 {
-		c[timeColumn], e.time = appendScaled(c[timeColumn], &e.timeUnit, m.Time-e.time), m.Time
+		putScaled(&c[timeColumn], &e.timeUnit, m.Time-e.time)
+		e.time = m.Time
 	}
 	if s.flags&hasClock != 0 {
-		c[clockColumn] = appendScaled(c[clockColumn], &e.clockUnit, clock-e.clock)
+		putScaled(&c[clockColumn], &e.clockUnit, clock-e.clock)
 	}
 	if m.Lost != 0 {
 		c[countColumn] = appendUvarint(c[countColumn], m.Lost)

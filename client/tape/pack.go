@@ -51,13 +51,13 @@ func swapUnknown(size int64) int64 {
 }
 
 func (e *encoder) pack(s *shape, t *trend, body []byte) {
-	prices, sizes, counts := e.columns[priceColumn], e.columns[sizeColumn], e.columns[countColumn]
+	c := &e.columns
 	if body = body[8:]; s.head&formMask == tradeForm {
 		price, id := int64(le.Uint64(body)), le.Uint64(body[16:])
-		prices = appendScaled(prices, &t.tradeUnit, price-t.prices[2])
-		sizes = appendScaled(sizes, &t.sizeUnit, swapUnknown(int64(le.Uint64(body[8:]))))
-		counts = appendUvarint(counts, zigzag(int64(id-t.id)))
-		e.columns[dataColumn] = append(e.columns[dataColumn], body[24:]...)
+		putScaled(&c[priceColumn], &t.tradeUnit, price-t.prices[2])
+		putScaled(&c[sizeColumn], &t.sizeUnit, swapUnknown(int64(le.Uint64(body[8:]))))
+		c[countColumn] = appendSmall(c[countColumn], zigzag(int64(id-t.id)))
+		c[dataColumn] = append(c[dataColumn], body[24:]...)
 		t.prices[2], t.id = price, id
 	}
 	var previous int64
@@ -66,13 +66,12 @@ func (e *encoder) pack(s *shape, t *trend, body []byte) {
 		if first := t.first(i, bids); first != nil {
 			previous, *first = *first, price
 		}
-		prices, previous = appendScaled(prices, &t.priceUnit, price-previous), price
-		sizes = appendScaled(sizes, &t.sizeUnit, swapUnknown(int64(le.Uint64(body[8:]))))
-		if body = body[16:]; s.head&formMask == wideForm {
-			counts, body = appendSmall(counts, le.Uint64(body)^uint64(s.tail)<<32), body[8:]
+		putScaled(&c[priceColumn], &t.priceUnit, price-previous)
+		putScaled(&c[sizeColumn], &t.sizeUnit, swapUnknown(int64(le.Uint64(body[8:]))))
+		if previous, body = price, body[16:]; s.head&formMask == wideForm {
+			c[countColumn], body = appendSmall(c[countColumn], le.Uint64(body)^uint64(s.tail)<<32), body[8:]
 		}
 	}
-	e.columns[priceColumn], e.columns[sizeColumn], e.columns[countColumn] = prices, sizes, counts
 }
 
 // first returns where the price of level i is remembered, if it is its side's first.

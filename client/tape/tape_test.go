@@ -315,3 +315,19 @@ func TestVarintsAreTheStandardOnes(t *testing.T) {
 		t.Errorf("got %x, want %x", got, want)
 	}
 }
+
+func TestPutScaledWritesWhatAppendScaledDoes(t *testing.T) {
+	for _, unit := range []int64{0, 1, 3, 100, math.MaxInt64} {
+		for shift := range 65 {
+			for _, multiple := range []int64{1<<shift - 1, 1 << shift, -1 << shift, 1 - 1<<shift} {
+				for _, n := range []int64{multiple, multiple * unit} {
+					got, gotUnit, wantUnit := make([]byte, 1, 5), unit, unit
+					putScaled(&got, &gotUnit, n)
+					if want := appendScaled([]byte{0}, &wantUnit, n); !bytes.Equal(got, want) || gotUnit != wantUnit {
+						t.Fatalf("%d in units of %d is %x, want %x", n, unit, got, want)
+					}
+				}
+			}
+		}
+	}
+}
