@@ -27,9 +27,8 @@ type decoder struct {
 type blockShape struct {
 	shape
 	// nextSeq is its source's last seq, if it is of the usual sort: live data with a time and the next seq.
-	nextSeq   *uint64
-	soleLevel bool
-	side      uint8 // of that level
+	nextSeq *uint64
+	side    uint8 // of its first level
 }
 
 type blockTopic struct {
@@ -105,7 +104,7 @@ func (d *decoder) fill(entries []Entry) (int, error) {
 		}
 		var data []byte
 		switch {
-		case s.soleLevel:
+		case s.levels == 1:
 			data = d.unpackLevel(s, &t.trend)
 		case s.flags&isPacked == 0:
 			if s.kind.HasData() {
@@ -193,7 +192,7 @@ func (d *decoder) readShape() byte {
 		if s.head&formMask == tradeForm && s.levels != 0 {
 			return newShape
 		}
-		s.soleLevel, s.side = s.levels == 1, uint8(flag(s.head>>32 == 0, 1))
+		s.side = uint8(flag(s.head>>32 == 0, 1))
 	}
 	d.shapes[b[0]] = s
 	return b[0]

@@ -19,7 +19,7 @@ import (
 // It reads a connection of its own, since the library makes a map of every message's
 // headers, and that is about a fifth of all the work of consuming.
 func (c *Conn) Fetch(ctx context.Context, subject string, request []byte, count int, take func(ack string, data []byte)) error {
-	conn, err := c.embedded.InProcessConn()
+	conn, err := c.NATS.Opts.InProcessServer.InProcessConn()
 	if err != nil {
 		return err
 	}

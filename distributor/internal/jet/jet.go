@@ -50,7 +50,6 @@ type Conn struct {
 	// Outside is whether other distributors may be using the same streams.
 	Outside bool
 
-	embedded nats.InProcessConnProvider // unless Outside
 	// sound ends, with the cause, when the embedded server fails to write.
 	sound context.Context
 }
@@ -98,9 +97,7 @@ func (j *Jet) connect() (conn *Conn, err error) {
 	} else {
 		var fail context.CancelCauseFunc
 		conn.sound, fail = context.WithCancelCause(conn.sound)
-		if conn.NATS, err = j.embed(options, fail); err == nil {
-			conn.embedded = conn.NATS.Opts.InProcessServer
-		}
+		conn.NATS, err = j.embed(options, fail)
 	}
 	if err != nil {
 		return nil, err
