@@ -58,6 +58,7 @@ const (
 	offEnded       = 140                        // not 0 once the writer has closed
 	offLife        = 144                        // a robust futex, which the kernel marks if the writer dies
 	offReadiness   = 148                        // a Readiness; also a futex
+	offWhole       = 152                        // position from which the state is whole
 	offSeq         = 256                        // seq of the newest message
 	offApplied     = 264                        // position of the last record applied to the table
 	offBeats       = 272                        // a count

@@ -3,6 +3,7 @@ package ringbuf
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 )
 
 // A relay's lane copies another source, and keeps its seqs.
@@ -37,6 +38,15 @@ func (w *Writer) SkipTo(seq, lost uint64) error {
 	w.seq += skip
 	return w.commit(&Topic{born: true}, Skip, 0, skipSize)
 }
+
+// BeginHealing says that the state is not whole until the next Synced. Unlike a
+// gap, that reaches readers who join meanwhile. A gap must follow at once, unless
+// the lane is empty.
+func (w *Writer) BeginHealing() { w.m.store(offWhole, math.MaxUint64) }
+
+// WholeFrom returns the position that ends the writer's latest healing, or 0 if there
+// has been none. A reader below it has a Synced record ahead, unless the lane ends first.
+func (l *Lane) WholeFrom() uint64 { return l.m.load(offWhole) }
 
 // Snapshot publishes an Image or a Delta that has a seq of its own and takes
 // none. Its status is only for showing, so a SetStatus must follow.

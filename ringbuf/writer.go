@@ -158,7 +158,15 @@ func (w *Writer) Gap(lost uint64) error {
 }
 
 // Synced says that the state after a Gap has been published again.
-func (w *Writer) Synced() error { return w.Publish(&Topic{born: true}, Synced, 0, nil) }
+func (w *Writer) Synced() error {
+	if err := w.reserve(0); err != nil {
+		return err
+	}
+	if w.WholeFrom() > w.Pos() {
+		w.m.store(offWhole, w.Pos()+1) // first, or a reader could pass the record and still wait for it
+	}
+	return w.commit(&Topic{born: true}, Synced, 0, 0)
+}
 
 // Begin holds commits back until Flush, so that readers take them in one go. A
 // batch is released early when it fills its segment or the table's queue.

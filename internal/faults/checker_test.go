@@ -31,7 +31,6 @@ type rules struct {
 	Conflated bool   // any image or delta may be skipped
 	Group     bool   // a source may be left and come back
 	Remote    bool   // a line may be cut and mended
-	Relayed   bool   // a relay may still be healing when the subscription has
 }
 
 func newChecker(r rules) *checker {
@@ -205,7 +204,7 @@ func (c *checker) pass(a *account, seq uint64) error {
 // checkHealed checks that no live topic is older than the messages passed.
 func (c *checker) checkHealed() error {
 	for topic, held := range c.Topics {
-		if a := c.Accounts[held.Source]; a != nil && a.Placed && held.Status == client.Live && !c.Conflated && !c.Relayed {
+		if a := c.Accounts[held.Source]; a != nil && a.Placed && held.Status == client.Live && !c.Conflated {
 			if want := max(a.Stream.lastChange(topic, a.Low), a.newest[topic]); held.Seq < want {
 				return fmt.Errorf("wrong image: synced with %s at #%d, not #%d", topicNames[topic], held.Seq, want)
 			}

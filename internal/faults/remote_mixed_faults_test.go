@@ -16,7 +16,7 @@ func TestLinesCutAtRandom(t *testing.T) {
 			w := emptyWorld(t)
 			how := Dialing{Address: w.serveTCP(), Compress: codec == client.JSON}
 			plain, conflated := w.remote("remote reader", how), w.remote("conflated reader", how)
-			plain.read(onF(rules{Remote: true, Relayed: true}))
+			plain.read(overALine)
 			conflated.read(onF(rules{Remote: true, Conflated: true}))
 			pub := w.remotePublisher(how, Publishing{Codec: codec})
 			w.agree(pub.send(100), plain.process)

@@ -304,12 +304,14 @@ func (f *Follower) handle(rec *ringbuf.Record) error {
 	case ringbuf.Gap, ringbuf.Skip:
 		from := f.Passed()
 		f.reader.Advance()
+		f.join.atSynced = false
 		if lost := f.unseen(from, rec.Lost()); rec.Kind == ringbuf.Gap || lost > 0 {
 			f.sayGap(lost)
 		}
 		return nil
 	case ringbuf.Synced:
 		f.reader.Advance()
+		f.join.atSynced = true
 		f.oweSynced()
 		return nil
 	}

@@ -17,6 +17,7 @@ type join struct {
 	late       bool // the follower starts with a gap
 	recall     bool // the reader must Recall before it reads state
 	owesSynced bool
+	atSynced   bool // no gap or walk has followed a synced record, so the state is whole even if a relay heals again
 	next       uint32
 	topics     uint32
 	extra      []uint32 // topics to visit beside the round
@@ -57,8 +58,11 @@ func (f *Follower) Owes(s *Subscriber) bool {
 	if f.duty != leading {
 		return f.duty == retiring || f.duty == waiting && f.ready // it is yet to be settled who leads
 	}
-	return tapped && f.Joining() && (f.join.late || f.join.progress < max(f.taps.all[i].due, f.join.lapDue))
+	return tapped && (f.AwaitsRelay() || f.Joining() && (f.join.late || f.join.progress < max(f.taps.all[i].due, f.join.lapDue)))
 }
+
+// AwaitsRelay reports whether the lane's writer, a relay, has snapshots still to give.
+func (f *Follower) AwaitsRelay() bool { return !f.join.atSynced && f.reader.Pos() < f.WholeFrom() }
 
 // TakeSynced reports whether, since the last call, the subscribers have come to
 // be owed a synced. It is due to each once no follower owes it snapshots.
@@ -148,6 +152,7 @@ func (f *Follower) recover(err error) {
 func (f *Follower) rewalk(from, lost uint64) {
 	j := &f.join
 	f.epoch++
+	j.atSynced = false
 	j.lapEpoch, j.lapDue = f.epoch, f.restartWalk()
 	if len(j.laps) == maxLaps {
 		j.laps = j.laps[:maxLaps-1]
@@ -199,6 +204,7 @@ func (j *join) advance() {
 
 func (f *Follower) walk() (n int) {
 	j := &f.join
+	j.atSynced = false // the table may be ahead
 	var err error
 	if j.late {
 		err = ringbuf.ErrLapped

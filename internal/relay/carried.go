@@ -42,7 +42,7 @@ const looksPerBeat = 4
 func Describe(f *lane.Follower, codec message.Codec, late bool) wire.Lane {
 	l := f.Layout()
 	return wire.Lane{
-		ID: uint64(f.Source()), Origin: f.Origin(), Codec: codec, Late: late, Seq: f.Passed(), Silent: f.Silent(),
+		ID: uint64(f.Source()), Origin: f.Origin(), Codec: codec, Late: late || f.AwaitsRelay(), Seq: f.Passed(), Silent: f.Silent(),
 		Lossless: l.Lossless, Heartbeat: l.Heartbeat, Group: l.Group, Priority: uint32(l.Priority), Born: l.Born,
 		RingSize: uint64(l.Window * l.SegmentSize), MaxMessage: uint64(l.MaxMessage), MaxReaders: uint64(l.MaxReaders),
 		MaxTopics: uint64(l.MaxTopics), TableSize: uint64(l.TableSize),
@@ -122,7 +122,7 @@ func (c *carried) handle(m *message.Message) {
 	p := c.pump
 	switch {
 	case m.Kind == message.Gap:
-		c.mark(wire.MarkGap, m.Lost)
+		c.passGap(m.Lost)
 	case m.Sent:
 		parcel := wire.Parcel{Topic: m.Topic, Kind: m.Kind, Time: m.Time, Source: message.Source(c.about.ID), Data: m.Data}
 		c.say(&wire.Send{Client: m.Feed, Parcel: parcel})
@@ -131,6 +131,16 @@ func (c *carried) handle(m *message.Message) {
 	}
 	if p.encoder.Full() {
 		p.Interrupt.Store(1)
+	}
+}
+
+// passGap tells a lap, here or further up, from a gap that the publisher has declared
+// and may never follow with a synced.
+func (c *carried) passGap(lost uint64) {
+	if c.unsynced = c.TakeSynced() || c.unsynced || c.AwaitsRelay(); c.unsynced {
+		c.mark(wire.MarkHealing, lost)
+	} else {
+		c.mark(wire.MarkGap, lost)
 	}
 }
 
@@ -209,13 +219,16 @@ func (c *carried) settle() {
 		c.PassOver()
 	}
 	if c.unsynced = c.TakeSynced() || c.unsynced; c.Followed() && !c.Joining() {
+		if c.unready && c.AwaitsRelay() && !c.about.Late { // it came to lead past the gap
+			c.passGap(0)
+		}
 		if c.unready {
 			c.mark(wire.MarkReady, 0)
 		}
-		if c.unsynced {
+		if c.unready = false; c.unsynced && !c.AwaitsRelay() {
 			c.mark(wire.MarkSynced, 0)
+			c.unsynced = false
 		}
-		c.unready, c.unsynced = false, false
 	}
 	if c.ended = c.Drained() && c.Doomed() && c.mayEnd(); c.ended && c.Err() == nil {
 		c.pump.encoder.Close(c.about.ID, c.Origin())

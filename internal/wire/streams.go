@@ -209,7 +209,7 @@ func (b *Mark) fields(c *coder) {
 // What is a kind of Mark.
 type What uint8
 
-// The first five are about a Lane.
+// The kinds.
 const (
 	MarkBeat     What = iota + 1
 	MarkGap           // Value messages were lost
@@ -220,4 +220,8 @@ const (
 	MarkBegin         // a link's importer has said all that it wanted at the start
 	MarkCaughtUp      // a session has, since the Resume whose Count is Value
 	MarkOver          // Value is 1 if a session's publishers have all ended, and 0 if one has come since
+	MarkHealing       // as MarkGap, and the lane's state is not whole until MarkSynced
 )
+
+// OfLane reports whether a Mark's ID is that of a Lane.
+func (w What) OfLane() bool { return w <= MarkEnd || w == MarkHealing }

@@ -53,6 +53,7 @@ static void handle_gap(struct follower *f) {
     struct reader *r = &f->reader;
     uint64_t from = r->seq;
     reader_advance(r);
+    f->join.at_synced = false;
     uint64_t lost = follower_unseen(f, from, u64_at(r->record.data + r->record.size - 8));
     if (r->record.kind == RECORD_GAP || lost) follower_say_gap(f, lost);
 }
@@ -86,6 +87,7 @@ __attribute__((noinline)) static int handle_next(struct follower *f) {
     case RECORD_SKIP: handle_gap(f); return 0;
     case RECORD_SYNCED:
         reader_advance(r);
+        f->join.at_synced = true;
         follower_owe_synced(f);
         return 0;
     default: return handle_topic(f);

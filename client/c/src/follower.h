@@ -74,6 +74,7 @@ struct join {
     bool late;       /* the follower starts with a gap */
     bool recall;     /* the reader must recall before it reads state */
     bool owes_synced;
+    bool at_synced; /* from a synced record to the next gap or walk, the state is whole even if a relay heals again */
     uint64_t progress;  /* counts topics visited */
     uint64_t lap_due;   /* the progress at which the last lap is healed */
     uint64_t lap_pos;   /* where the reader went on after it */

@@ -23,7 +23,9 @@ void follower_remove(struct follower *f, const tickbus_subscription *sub) {
 
 bool follower_owes(const struct follower *f, const tickbus_subscription *sub) {
     if (f->duty != LEADING) return f->duty == RETIRING || (f->duty == WAITING && f->ready); /* it is yet to be settled who leads */
-    if (sub->tap >= f->taps.count || !f->taps.items[sub->tap].subscription || !follower_joining(f)) return false;
+    if (sub->tap >= f->taps.count || !f->taps.items[sub->tap].subscription) return false;
+    if (!f->join.at_synced && reader_pos(&f->reader) < load_acquire(&f->lane.header->whole)) return true; /* a relay is healing */
+    if (!follower_joining(f)) return false;
     return f->join.late || f->join.progress < MAX(f->taps.items[sub->tap].due, f->join.lap_due);
 }
 
@@ -63,6 +65,7 @@ uint64_t join_restart(struct follower *f) {
 
 void join_heal(struct follower *f, uint64_t from, uint64_t lost) {
     struct join *j = &f->join;
+    j->at_synced = false;
     j->lap_epoch = ++f->epoch;
     j->lap_due = join_restart(f);
     if (j->lap_count == MAX_LAPS) j->laps[--j->lap_count - 1].epoch = f->epoch - 1;
@@ -111,6 +114,7 @@ static int prepare_walk(struct follower *f) {
 
 int join_walk(struct follower *f) {
     struct join *j = &f->join;
+    j->at_synced = false; /* the table may be ahead */
     int n = 0, outcome = prepare_walk(f);
     for (; !outcome && j->left && n < POLL_BATCH && !*f->interrupt; n++) {
         j->next %= j->topics;

@@ -49,6 +49,7 @@ struct lane_header {
     alignas(128) _Atomic uint64_t head;
     _Atomic uint32_t fenced, ended;
     futex life, readiness;
+    _Atomic uint64_t whole;
     alignas(128) _Atomic uint64_t seq;
     _Atomic uint64_t applied, beats;
     alignas(128) _Atomic uint32_t topics;

@@ -74,7 +74,7 @@ class Backlog:
         if self._lossless or not self.full():
             return None
         ready = any(isinstance(record, Mark) and record.what is What.READY for record in self._records)
-        self._heal([Mark(What.GAP, self.seq, self.seq - self._taken_seq)], self._waiting_topics(), ready)
+        self._heal([Mark(What.HEALING, self.seq, self.seq - self._taken_seq)], self._waiting_topics(), ready)
         first, self._dropped_seq = max(self._taken_seq, self._dropped_seq) + 1, self.seq
         return first, self.seq
 
@@ -83,7 +83,7 @@ class Backlog:
         last = self._records[-1] if self._records else None
         if self.flowing and self.seq == seq and not (isinstance(last, Data | Mark) and last.seq == seq):
             synced = [] if self.in_gap else [Mark(What.SYNCED, seq)]
-            self._records += [Mark(What.GAP, seq, 1), topic.copy(), *synced]
+            self._records += [Mark(What.HEALING, seq, 1), topic.copy(), *synced]
 
     def start(self, late: bool) -> None:
         self.flowing, self._taken_seq = True, self.seq

@@ -58,6 +58,7 @@ class What(IntEnum):
     READY = 4
     END = 5
     CAUGHT_UP = 8
+    HEALING = 10
 
 
 def frame(type_: int, body: bytes, id_: int = 0) -> bytes:

@@ -23,7 +23,7 @@ type state struct {
 
 // source is one lane of a run.
 type source struct {
-	about  wire.Lane // its Seq is kept up, and it is Late until it has synced
+	about  wire.Lane // its Seq is kept up, and it is Late while it has yet to sync
 	ready  bool
 	ended  message.Reason
 	at     int64 // of its last entry
@@ -87,8 +87,8 @@ func (s *source) mark(m *wire.Mark) {
 		s.about.Seq = max(s.about.Seq, m.Seq)
 	}
 	switch m.What {
-	case wire.MarkSynced:
-		s.about.Late = false
+	case wire.MarkHealing, wire.MarkSynced:
+		s.about.Late = m.What == wire.MarkHealing
 	case wire.MarkReady:
 		s.ready = true
 	case wire.MarkEnd:

@@ -230,7 +230,7 @@ func (w *writer) control(e *entry) error {
 		w.ledger.setLocal(body.Origin, true)
 		return w.add(e)
 	case *wire.Mark:
-		if e.lane = body.ID; body.What <= wire.MarkEnd {
+		if e.lane = body.ID; body.What.OfLane() {
 			return w.add(e)
 		}
 		if body.What == wire.MarkGranted {

@@ -63,6 +63,7 @@ func (p Place) Open(about *wire.Lane, arrived uint64) (_ *Mirror, err error) {
 		return nil, err
 	}
 	if about.Late {
+		m.BeginHealing()
 		err = m.SkipTo(about.Seq, about.Seq-min(arrived, about.Seq))
 	}
 	if err == nil {
@@ -179,16 +180,21 @@ func (m *Mirror) put(t *ringbuf.Topic, msg *message.Message) error {
 // Mark acts on any Mark about the lane but its end.
 func (m *Mirror) Mark(mark *wire.Mark) error {
 	var lost uint64
-	if mark.What == wire.MarkGap {
-		lost = mark.Value
-	}
-	if mark.What == wire.MarkBeat {
+	switch mark.What {
+	case wire.MarkBeat:
 		m.Beat()
 		return nil
+	case wire.MarkHealing:
+		m.BeginHealing()
+		lost = mark.Value
+	case wire.MarkGap:
+		lost = mark.Value
 	}
 	err := m.SkipTo(mark.Seq, lost)
 	switch {
 	case err != nil:
+	case mark.What == wire.MarkHealing && lost == 0: // only status or snapshots were lost
+		err = m.Gap(0)
 	case mark.What == wire.MarkSynced:
 		err = m.Synced()
 	case mark.What == wire.MarkReady:

@@ -192,10 +192,10 @@ func (r *Reader) other(found stream.Found) (err error) {
 func (r *Reader) control(f wire.Frame) error {
 	switch body := f.Body.(type) {
 	case *wire.Mark:
-		if m := r.mirrors[body.ID]; m != nil && body.What < wire.MarkEnd {
-			return m.Mark(body)
-		} else if m != nil && body.What == wire.MarkEnd {
+		if m := r.mirrors[body.ID]; m != nil && body.What == wire.MarkEnd {
 			return r.end(m, body)
+		} else if m != nil && body.What.OfLane() {
+			return m.Mark(body)
 		}
 	case *wire.Send:
 		if m := r.mirrors[uint64(body.Parcel.Source)]; m != nil {
