@@ -9,7 +9,8 @@ import (
 
 // Snapshot returns the current state of a feed's topics that match any of the
 // patterns, or of all with none. It does not subscribe: providers are not
-// notified, and no publisher waits for it.
+// notified, and no publisher waits for it. It waits up to two seconds for a remote
+// publisher or a link that is sending its state again.
 //
 // The messages own their data, and are sorted by topic and source. Each source's
 // topic gives an Image, followed on a Raw feed by the Deltas since; or, if it has

@@ -30,8 +30,9 @@ type Subscription struct {
 
 	// Only the session's loop uses these.
 	unsynced   bool
-	joined     bool // it has had its first synced
-	fetches    int  // of last values, still under way
+	heldUntil  time.Time // see holdsForRelay
+	joined     bool      // it has had its first synced
+	fetches    int       // of last values, still under way
 	lastValues map[string]wire.LastValue
 }
 

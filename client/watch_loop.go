@@ -2,6 +2,7 @@ package client
 
 import (
 	"slices"
+	"time"
 
 	"github.com/tickbus/tickbus/internal/lane"
 	"github.com/tickbus/tickbus/internal/wire"
@@ -148,7 +149,9 @@ func (w *watch) settle() {
 			continue
 		}
 		w.sources = slices.Delete(w.sources, i, i+1)
-		w.takeSynced(src)
+		if w.takeSynced(src); src.awaitsRelay() { // its own synced will never come
+			w.oweSyncedToAll()
+		}
 		if err := src.Err(); err != nil {
 			w.session.failures = append(w.session.failures, err)
 		}
@@ -165,11 +168,32 @@ func (w *watch) settle() {
 		w.catchUp()
 	}
 	w.unsynced = slices.DeleteFunc(w.unsynced, func(sub *Subscription) bool {
-		if sub.fetches > 0 || slices.ContainsFunc(w.sources, func(src *source) bool { return src.Owes(&sub.subscriber) }) {
+		if sub.fetches > 0 || slices.ContainsFunc(w.sources, func(src *source) bool { return src.Owes(&sub.subscriber) }) || w.holdsForRelay(sub) {
 			return false
 		}
+		sub.heldUntil = time.Time{}
 		sub.sync()
 		return true
+	})
+}
+
+// relayGrace keeps one slow line from holding up a whole feed's subscribers.
+const relayGrace = 2 * time.Second
+
+func (src *source) awaitsRelay() bool { return src.Followed() && src.AwaitsRelay() }
+
+// holdsForRelay reports whether a synced must wait for a relay's snapshots. There
+// is no limit for those that are all in the ring, and only have to be read.
+func (w *watch) holdsForRelay(sub *Subscription) bool {
+	return slices.ContainsFunc(w.sources, func(src *source) bool {
+		if !src.awaitsRelay() {
+			return false
+		}
+		if sub.heldUntil.IsZero() {
+			sub.heldUntil = time.Now().Add(relayGrace)
+			time.AfterFunc(relayGrace, w.session.ring)
+		}
+		return !src.Healing() || time.Now().Before(sub.heldUntil)
 	})
 }
 

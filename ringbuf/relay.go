@@ -48,6 +48,9 @@ func (w *Writer) BeginHealing() { w.m.store(offWhole, math.MaxUint64) }
 // has been none. A reader below it has a Synced record ahead, unless the lane ends first.
 func (l *Lane) WholeFrom() uint64 { return l.m.load(offWhole) }
 
+// Healing reports whether that record has yet to be written.
+func (l *Lane) Healing() bool { return l.WholeFrom() == math.MaxUint64 }
+
 // Snapshot publishes an Image or a Delta that has a seq of its own and takes
 // none. Its status is only for showing, so a SetStatus must follow.
 func (w *Writer) Snapshot(t *Topic, kind Kind, time int64, seq uint64, status Status, data []byte) error {

@@ -162,7 +162,7 @@ func (w *Writer) Synced() error {
 	if err := w.reserve(0); err != nil {
 		return err
 	}
-	if w.WholeFrom() > w.Pos() {
+	if w.Healing() {
 		w.m.store(offWhole, w.Pos()+1) // first, or a reader could pass the record and still wait for it
 	}
 	return w.commit(&Topic{born: true}, Synced, 0, 0)

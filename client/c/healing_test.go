@@ -5,6 +5,7 @@ package c_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/tickbus/tickbus/client"
 	"github.com/tickbus/tickbus/distributor"
@@ -12,12 +13,8 @@ import (
 	"github.com/tickbus/tickbus/internal/testpython"
 )
 
-// healing is a remote publisher's bus, and one beyond a link, while the publisher's
-// state is crossing a slow line.
-type healing struct {
-	far, near *world
-	line      *testproxy.Proxy
-}
+// relayGrace is how long synced waits. A test that was held up for as long proves nothing.
+const relayGrace = 2 * time.Second
 
 // imager connects a publisher, and returns what publishes count images of a topic.
 type imager func(w *world, address string) func(topic string, count int)
@@ -39,18 +36,19 @@ func imagesFromPython(w *world, address string) func(string, int) {
 
 const healingTopics, slowLine, quickLine = 200, 200 << 10, 16 << 20
 
-// newHealing loses the topics' only images, by a cut or else by a lap.
-func newHealing(t *testing.T, connect imager, cut bool) *healing {
-	h := &healing{near: newWorld(t)}
-	h.far = h.near.another(distributor.Link{Feed: feed, Address: h.near.server.TCPAddr()})
-	h.far.until("the link is up", func(s client.BusStatus) bool { return len(s.Links) == 1 && s.Links[0].Up })
-	watcher := h.near.read(h.near.goSession(), "T*")
-	h.line = testproxy.New(t, h.far.server.TCPAddr())
-	publish, flood := connect(h.far, h.line.Addr()), lapCount
-	h.line.Throttle(testproxy.Up, slowLine)
+// joinWhileHealing loses the topics' only images, by a cut or else by a lap, and
+// joins on the publisher's bus and beyond a link while they cross a slow line.
+func joinWhileHealing(t *testing.T, connect imager, cut bool) {
+	near := newWorld(t)
+	far := near.another(distributor.Link{Feed: feed, Address: near.server.TCPAddr()})
+	far.until("the link is up", func(s client.BusStatus) bool { return len(s.Links) == 1 && s.Links[0].Up })
+	sessions := []session{far.goSession(), toC(far), toPython(far), near.goSession(), toC(near), toPython(near)}
+	watcher, line := near.read(near.goSession(), "T*"), testproxy.New(t, far.server.TCPAddr())
+	publish, flood := connect(far, line.Addr()), lapCount
+	line.Throttle(testproxy.Up, slowLine)
 	if cut {
-		h.line.Refuse(true)
-		h.far.untilNoPublisher()
+		line.Refuse(true)
+		far.untilNoPublisher()
 		flood = 0
 	}
 	publish("flood", flood)
@@ -58,64 +56,143 @@ func newHealing(t *testing.T, connect imager, cut bool) *healing {
 		publish(fmt.Sprint("T", i), 1)
 	}
 	publish("flood", flood)
-	h.line.Refuse(false)
-	h.line.Throttle(testproxy.Up, quickLine)
-	h.far.untilPublishers("the loss is told", func(all []client.PublisherStatus) bool {
+	if line.Refuse(false); !cut {
+		line.Throttle(testproxy.Up, quickLine)
+	}
+	far.untilPublishers("the loss is told", func(all []client.PublisherStatus) bool {
 		return len(all) == 1 && all[0].Seq >= uint64(flood+healingTopics)
 	})
+	line.Throttle(testproxy.Up, slowLine)
 	for !watcher.next().Snapshot {
 	}
-	h.line.Throttle(testproxy.Up, slowLine)
-	return h
-}
 
-// join returns subscribers of each kind, all of which have begun their snapshots.
-func (h *healing) join() (joiners []*reader) {
-	for _, w := range []*world{h.far, h.near} {
-		for _, s := range []session{w.goSession(), toC(w), toPython(w)} {
-			r := w.read(s, "T*")
-			r.waiting = r.more()
-			joiners = append(joiners, r)
+	began, joiners := time.Now(), []*reader{}
+	for _, s := range sessions {
+		r := near.read(s, "T*")
+		r.waiting, joiners = r.more(), append(joiners, r)
+	}
+	line.Throttle(testproxy.Up, 0)
+	for i, r := range joiners {
+		if seqs := r.seqsAtSynced(); len(seqs) != healingTopics && time.Since(began) < relayGrace {
+			t.Errorf("joiner %d synced with %d of %d topics", i, len(seqs), healingTopics)
 		}
 	}
-	return joiners
 }
 
-func liveAtSynced(r *reader) int {
-	live := map[string]bool{}
+func (r *reader) seqsAtSynced() map[string]uint64 {
+	seqs := map[string]uint64{}
 	for m := r.next(); m.Kind != client.Synced; m = r.next() {
-		if delete(live, m.Topic); m.Kind != client.Gap && m.Status == client.Live {
-			live[m.Topic] = true
+		if m.Kind.HasData() {
+			seqs[m.Topic] = m.Seq
 		}
 	}
-	return len(live)
+	return seqs
 }
 
 func TestSyncedWaitsForARelayThatIsHealing(t *testing.T) {
 	for language, connect := range map[string]imager{"Go": imagesFromGo, "Python": imagesFromPython} {
 		for fault, cut := range map[string]bool{"cut": true, "lapped": false} {
-			t.Run(language+" "+fault, func(t *testing.T) {
-				h := newHealing(t, connect, cut)
-				joiners := h.join()
-				h.line.Throttle(testproxy.Up, 0)
-				for i, r := range joiners {
-					if live := liveAtSynced(r); live != healingTopics {
-						t.Errorf("joiner %d synced with %d of %d topics", i, live, healingTopics)
-					}
-				}
-			})
+			t.Run(language+" "+fault, func(t *testing.T) { joinWhileHealing(t, connect, cut) })
 		}
 	}
 }
 
-func TestARelayThatNeverHealsIsStaleBeforeSynced(t *testing.T) {
-	h := newHealing(t, imagesFromGo, true)
-	joiners := h.join()
-	h.line.Refuse(true)
+// halfHealed is a remote publisher whose topic A has an image and a delta, and which has sent only the image again.
+type halfHealed struct {
+	*world
+	pub     *pythonPublisher
+	witness *reader
+}
+
+func newHalfHealed(t *testing.T) *halfHealed {
+	h := &halfHealed{world: newWorld(t)}
+	h.witness, h.pub = h.read(h.goSession(), "*"), h.pythonPublisher(nil)
+	h.witness.expect("synced")
+	h.pub.publish("A", client.Image, "1")
+	h.pub.publish("A", client.Delta, "2")
+	h.witness.expect("image A 1", "delta A 2")
+	h.begin()
+	return h
+}
+
+func (h *halfHealed) begin() {
+	h.pub.peer.Do("begin_healing")
+	h.pub.peer.Do("resend", "A", 1)
+	h.pub.publish("B", client.Event, "3") // joiners take their places after it
+	h.witness.expect("gap 0", "image A 1 snapshot", "event B 3")
+}
+
+func (h *halfHealed) finish() {
+	h.pub.peer.Do("resend", "A", 2)
+	h.pub.peer.Do("on_publisher", "synced")
+	h.witness.expect("image A 1 snapshot", "delta A 2 snapshot", "synced")
+}
+
+func (h *halfHealed) join() []*reader {
+	return []*reader{h.read(h.goSession(), "A"), h.read(toC(h.world), "A")}
+}
+
+func (h *halfHealed) mustSyncWhole(began time.Time, joiners ...*reader) {
 	for i, r := range joiners {
-		if live := liveAtSynced(r); live != 0 && live != healingTopics { // on a slow machine it may have healed
-			t.Errorf("joiner %d synced with %d of %d topics live", i, live, healingTopics)
+		if seq := r.seqsAtSynced()["A"]; seq != 2 && time.Since(began) < relayGrace {
+			h.Errorf("joiner %d synced at #%d", i, seq)
 		}
+	}
+}
+
+func TestASyncedDoesNotVouchForALaterHeal(t *testing.T) {
+	h := newHalfHealed(t)
+	joiners := h.join()
+	h.finish()
+	h.begin()
+	h.pub.peer.Do("count", "C", 1, 1000, 0) // for the table to catch up
+	for string(h.witness.next().Data) != "1000" {
+	}
+	began := time.Now()
+	for _, r := range joiners {
+		r.waiting = r.drain()
+	}
+	h.finish()
+	h.mustSyncWhole(began, joiners...)
+}
+
+func TestConflationHoldsNoneOfAHealBack(t *testing.T) {
+	h := newHalfHealed(t)
+	s, began := h.goSession(), time.Now()
+	s.options = []client.SubscribeOption{client.Conflate(time.Minute)}
+	r := h.read(s, "A")
+	r.expect("image A 1 snapshot")
+	h.finish()
+	h.mustSyncWhole(began, r)
+}
+
+func TestSyncedDoesNotWaitForEver(t *testing.T) {
+	h := newHalfHealed(t)
+	joiners := h.join()
+	for _, r := range joiners {
+		r.waiting = r.drain()
+	}
+	for _, r := range joiners {
+		r.expect("image A 1 snapshot", "synced")
+	}
+	h.finish()
+	for _, r := range joiners {
+		r.expect("image A 1 snapshot", "delta A 2 snapshot", "synced")
+	}
+}
+
+func TestARelayThatEndsWhileHealingIsStaleAndThenSynced(t *testing.T) {
+	h := newHalfHealed(t)
+	h.finish()
+	readers := h.join()
+	h.mustSyncWhole(time.Now(), readers...)
+	h.begin()
+	for _, r := range readers {
+		r.expect("gap 0", "image A 1 snapshot")
+	}
+	h.pub.peer.Kill()
+	for _, r := range readers {
+		r.expect("status A stale disconnected", "synced")
 	}
 }
 

@@ -70,6 +70,7 @@ type goSession struct {
 	subscriptions []*client.Subscription
 	messages      []delivery
 	arrived       func()
+	options       []client.SubscribeOption
 }
 
 func (w *world) goSession() *goSession {
@@ -81,7 +82,7 @@ func (s *goSession) subscribe(feed string, patterns ...string) {
 	sub, err := s.session.Subscribe(s.ctx, feed, patterns[0], func(m *client.Message) {
 		s.messages = append(s.messages, delivery{*m.Clone(), number})
 		s.arrived()
-	}, client.Also(patterns[1:]...))
+	}, append(s.options, client.Also(patterns[1:]...))...)
 	s.must(err)
 	s.subscriptions = append(s.subscriptions, sub)
 }

@@ -310,9 +310,8 @@ func (f *Follower) handle(rec *ringbuf.Record) error {
 		}
 		return nil
 	case ringbuf.Synced:
+		f.passSynced(rec.Pos)
 		f.reader.Advance()
-		f.join.atSynced = true
-		f.oweSynced()
 		return nil
 	}
 	rt, err := f.refresh(rec.Topic)

@@ -23,11 +23,13 @@ func (f *Follower) refresh(topic uint32) (*route, error) {
 	if err != nil {
 		return rt, err
 	}
+	pos := f.join.states.state.Pos
+	f.join.newest, f.join.atSynced = max(f.join.newest, pos), f.join.atSynced && pos < f.reader.Pos()
 	links := f.routes.links(rt)
 	for i := range links {
 		if l := &links[i]; l.owed {
 			l.owed = false
-			f.handOver(rt, l, records, st, f.join.states.state.Pos)
+			f.handOver(rt, l, records, st, pos)
 		}
 	}
 	rt.owed = false

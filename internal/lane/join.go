@@ -17,11 +17,16 @@ type join struct {
 	late       bool // the follower starts with a gap
 	recall     bool // the reader must Recall before it reads state
 	owesSynced bool
-	atSynced   bool // no gap or walk has followed a synced record, so the state is whole even if a relay heals again
 	next       uint32
 	topics     uint32
 	extra      []uint32 // topics to visit beside the round
 	stalls     int      // tries at the next topic since the ring last had anything
+
+	// atSynced is set while all that has been delivered ends at a synced record.
+	// That is whole, even if the writer, a relay, is healing again.
+	atSynced bool
+	newest   uint64 // the highest position of a state read from the table
+	extraDue int    // how many of extra come before synced
 
 	// progress counts topics visited. Each subscriber's own pass ends at some
 	// value of it, although later ones extend the walk.
@@ -58,11 +63,26 @@ func (f *Follower) Owes(s *Subscriber) bool {
 	if f.duty != leading {
 		return f.duty == retiring || f.duty == waiting && f.ready // it is yet to be settled who leads
 	}
-	return tapped && (f.AwaitsRelay() || f.Joining() && (f.join.late || f.join.progress < max(f.taps.all[i].due, f.join.lapDue)))
+	return tapped && f.Joining() && (f.join.late || f.join.extraDue > 0 || f.join.progress < max(f.taps.all[i].due, f.join.lapDue))
 }
 
 // AwaitsRelay reports whether the lane's writer, a relay, has snapshots still to give.
 func (f *Follower) AwaitsRelay() bool { return !f.join.atSynced && f.reader.Pos() < f.WholeFrom() }
+
+// passSynced follows a synced record. A relay's snapshots come as changes, which
+// conflation has held back.
+func (f *Follower) passSynced(pos uint64) {
+	if pos < f.WholeFrom() {
+		for _, p := range f.conflation.paces {
+			if len(p.topics) > 0 {
+				f.flush(p)
+			}
+		}
+		f.join.extraDue = len(f.join.extra)
+	}
+	f.join.atSynced = pos > f.join.newest
+	f.oweSynced()
+}
 
 // TakeSynced reports whether, since the last call, the subscribers have come to
 // be owed a synced. It is due to each once no follower owes it snapshots.
@@ -196,7 +216,7 @@ func (j *join) topic() uint32 {
 
 func (j *join) advance() {
 	if j.stalls = 0; len(j.extra) > 0 {
-		j.extra = j.extra[1:]
+		j.extra, j.extraDue = j.extra[1:], max(j.extraDue-1, 0)
 		return
 	}
 	j.next, j.left, j.progress = j.topic()+1, j.left-1, j.progress+1
@@ -204,7 +224,6 @@ func (j *join) advance() {
 
 func (f *Follower) walk() (n int) {
 	j := &f.join
-	j.atSynced = false // the table may be ahead
 	var err error
 	if j.late {
 		err = ringbuf.ErrLapped

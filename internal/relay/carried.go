@@ -26,6 +26,8 @@ type carried struct {
 	// mates has, once it is drained, the seq that each of its group's other members had then.
 	mates    map[*carried]uint64
 	unsynced bool
+	healing  bool // its mirror has been told so
+	walked   bool // it has read the table, which may be ahead of its place, since that was last allowed for
 	unready  bool // its mirror has yet to hear that it is ready
 	ended    bool
 	onEnd    func()
@@ -83,7 +85,7 @@ func (p *Pump) Take(offer *wire.Offer, folder ringbuf.Folder, onEnd func()) erro
 func (p *Pump) Add(f *lane.Follower, about wire.Lane, onEnd func()) { p.add(f, about, onEnd) }
 
 func (p *Pump) add(f *lane.Follower, about wire.Lane, onEnd func(), first ...wire.Body) {
-	c := &carried{Follower: f, pump: p, about: about, kept: first, unsynced: about.Late, unready: about.Group != "", onEnd: onEnd, pulse: f.Pulse()}
+	c := &carried{Follower: f, pump: p, about: about, kept: first, unsynced: about.Late, healing: about.Late, unready: about.Group != "", onEnd: onEnd, pulse: f.Pulse()}
 	for _, older := range p.lanes {
 		if older.CheckGone() {
 			c.predecessors = append(c.predecessors, older)
@@ -139,6 +141,7 @@ func (c *carried) handle(m *message.Message) {
 func (c *carried) passGap(lost uint64) {
 	if c.unsynced = c.TakeSynced() || c.unsynced || c.AwaitsRelay(); c.unsynced {
 		c.mark(wire.MarkHealing, lost)
+		c.healing = true
 	} else {
 		c.mark(wire.MarkGap, lost)
 	}
@@ -218,16 +221,17 @@ func (c *carried) settle() {
 	case gone:
 		c.PassOver()
 	}
+	c.walked = c.walked || c.Joining()
 	if c.unsynced = c.TakeSynced() || c.unsynced; c.Followed() && !c.Joining() {
-		if c.unready && c.AwaitsRelay() && !c.about.Late { // it came to lead past the gap
+		if (c.walked || c.unready) && !c.healing && c.AwaitsRelay() { // it has not read that gap
 			c.passGap(0)
 		}
 		if c.unready {
 			c.mark(wire.MarkReady, 0)
 		}
-		if c.unready = false; c.unsynced && !c.AwaitsRelay() {
+		if c.unready, c.walked = false, false; c.unsynced && !c.AwaitsRelay() {
 			c.mark(wire.MarkSynced, 0)
-			c.unsynced = false
+			c.unsynced, c.healing = false, false
 		}
 	}
 	if c.ended = c.Drained() && c.Doomed() && c.mayEnd(); c.ended && c.Err() == nil {

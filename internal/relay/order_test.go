@@ -19,6 +19,7 @@ import (
 type story struct {
 	decoder stream.Decoder[struct{}, struct{}]
 	told    []string
+	marks   []wire.What
 	unended int
 	over    func()
 }
@@ -33,6 +34,9 @@ func (s *story) Write(batch []byte) error {
 		case stream.InChannel:
 			s.told = append(s.told, fmt.Sprint("image ", s.decoder.Channel.Subscription))
 		case stream.Control:
+			if mark, ok := s.decoder.Frame.Body.(*wire.Mark); ok {
+				s.marks = append(s.marks, mark.What)
+			}
 			if about, ok := s.decoder.Frame.Body.(*wire.Lane); ok {
 				s.told = append(s.told, fmt.Sprint("open ", about.ID))
 			} else if mark, ok := s.decoder.Frame.Body.(*wire.Mark); ok && mark.What == wire.MarkEnd {

@@ -87,7 +87,7 @@ __attribute__((noinline)) static int handle_next(struct follower *f) {
     case RECORD_SKIP: handle_gap(f); return 0;
     case RECORD_SYNCED:
         reader_advance(r);
-        f->join.at_synced = true;
+        f->join.at_synced = r->record.pos > f->join.newest;
         follower_owe_synced(f);
         return 0;
     default: return handle_topic(f);

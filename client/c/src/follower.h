@@ -74,7 +74,8 @@ struct join {
     bool late;       /* the follower starts with a gap */
     bool recall;     /* the reader must recall before it reads state */
     bool owes_synced;
-    bool at_synced; /* from a synced record to the next gap or walk, the state is whole even if a relay heals again */
+    bool at_synced;  /* all that has been delivered ends at a synced record, and is whole even if a relay heals again */
+    uint64_t newest; /* the highest position of a state read from the table */
     uint64_t progress;  /* counts topics visited */
     uint64_t lap_due;   /* the progress at which the last lap is healed */
     uint64_t lap_pos;   /* where the reader went on after it */
@@ -212,6 +213,8 @@ void follower_add(struct follower *, tickbus_subscription *, uint64_t since);
 void follower_remove(struct follower *, const tickbus_subscription *);
 /* Reports whether snapshots are still to come for a subscription. */
 bool follower_owes(const struct follower *, const tickbus_subscription *);
+/* Reports whether the lane is followed, and its writer, a relay, has snapshots still to give. */
+bool follower_awaits_relay(const struct follower *);
 void follower_owe_synced(struct follower *);
 void follower_say_gap(const struct follower *, uint64_t lost);
 /* Corrects the count of a gap that began after a seq, by what earlier lanes of its origin had. */

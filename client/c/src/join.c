@@ -23,10 +23,12 @@ void follower_remove(struct follower *f, const tickbus_subscription *sub) {
 
 bool follower_owes(const struct follower *f, const tickbus_subscription *sub) {
     if (f->duty != LEADING) return f->duty == RETIRING || (f->duty == WAITING && f->ready); /* it is yet to be settled who leads */
-    if (sub->tap >= f->taps.count || !f->taps.items[sub->tap].subscription) return false;
-    if (!f->join.at_synced && reader_pos(&f->reader) < load_acquire(&f->lane.header->whole)) return true; /* a relay is healing */
-    if (!follower_joining(f)) return false;
+    if (sub->tap >= f->taps.count || !f->taps.items[sub->tap].subscription || !follower_joining(f)) return false;
     return f->join.late || f->join.progress < MAX(f->taps.items[sub->tap].due, f->join.lap_due);
+}
+
+bool follower_awaits_relay(const struct follower *f) {
+    return follower_followed(f) && !f->join.at_synced && reader_pos(&f->reader) < load_acquire(&f->lane.header->whole);
 }
 
 void follower_owe_synced(struct follower *f) {
@@ -114,7 +116,6 @@ static int prepare_walk(struct follower *f) {
 
 int join_walk(struct follower *f) {
     struct join *j = &f->join;
-    j->at_synced = false; /* the table may be ahead */
     int n = 0, outcome = prepare_walk(f);
     for (; !outcome && j->left && n < POLL_BATCH && !*f->interrupt; n++) {
         j->next %= j->topics;

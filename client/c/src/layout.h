@@ -109,7 +109,7 @@ struct block {
 };
 
 /* Other processes map these, so moving a field must break the build. */
-static_assert(offsetof(struct lane_header, layout.born) == 72 && offsetof(struct lane_header, readiness) == 148, "header");
+static_assert(offsetof(struct lane_header, layout.born) == 72 && offsetof(struct lane_header, whole) == 152, "header");
 static_assert(offsetof(struct lane_header, heap_used) == 392 && offsetof(struct lane_header, group_size) == 2560, "header");
 static_assert(offsetof(struct reader_table, slots) == 256 && sizeof(struct slot) == 128, "reader table");
 static_assert(sizeof(struct record_header) == RECORD_HEADER && sizeof(struct entry) == 32, "record and entry");

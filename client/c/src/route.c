@@ -117,6 +117,8 @@ int route_refresh(struct follower *f, uint32_t topic) {
     if (err || !f->routes[topic].owed) return err;
     err = reader_read_state(&f->reader, topic);
     if (err) return err;
+    f->join.newest = MAX(f->join.newest, f->reader.state.pos);
+    f->join.at_synced &= f->reader.state.pos < reader_pos(&f->reader);
     struct route *rt = &f->routes[topic];
     for (uint32_t i = 0; i < rt->count; i++)
         if (route_links(rt)[i].owed) link_hand_over(f, rt, &route_links(rt)[i]);

@@ -81,6 +81,7 @@ void tickbus_stop(tickbus_session *s) {
 static int attend(tickbus_session *s) {
     if (s->has_retired) session_release_retired(s);
     s->interrupt = 0;
+    s->attend_at = 0;
     s->reading.count = 0;
     for (size_t i = 0; i < s->watches.count; i++) {
         struct watch *w = s->watches.items[i];
@@ -117,6 +118,7 @@ static bool has_work(const tickbus_session *s) {
 
 static void sleep_for(tickbus_session *s, int64_t timeout) {
     bool fenced = true;
+    if (s->attend_at) timeout = MIN(timeout, MAX(s->attend_at - clock_now(), 0));
     s->words.count = 0;
     wait_set_add(&s->words, &s->doorbell, bell_arm(&s->doorbell));
     for (size_t i = 0; i < s->reading.count; i++) fenced &= follower_arm(s->reading.items[i], &s->words);
@@ -168,7 +170,7 @@ static bool rest(tickbus_session *s, struct wait *wait, unsigned spins) {
 /* Loops until it is stopped or fails, or if once is set until it has done some work. */
 static int loop(tickbus_session *s, int64_t timeout_ms, bool once) {
     for (struct wait wait = {.timeout_ms = timeout_ms};;) {
-        int attended = load_acquire(&s->interrupt) != 0;
+        int attended = load_acquire(&s->interrupt) || (s->attend_at && clock_now() >= s->attend_at);
         if (attended) {
             int err = attend(s);
             if (err || atomic_exchange(&s->stop, false)) return err;

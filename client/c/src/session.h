@@ -27,6 +27,7 @@ struct tickbus_session {
     size_t turn;            /* index in reading */
     struct flood flood;
     int64_t idle_since; /* 0 until a wait has been long enough to read the clock */
+    int64_t attend_at;  /* when the loop must attend unasked, or 0 */
     ARRAY(struct watch *) watches;
     ARRAY(struct failure) failures;
     wait_set words;

@@ -199,6 +199,7 @@ static void drop_follower(struct watch *w, struct follower *f) {
     array_drop(&w->missing_after, f);
     for (size_t i = 0; i < w->followers.count; i++) array_drop(&w->followers.items[i]->predecessors, f);
     take_synced(w, f);
+    if (follower_awaits_relay(f)) owe_synced_to_all(w); /* its own will never come */
     int err = failure_raise(&f->failure);
     if (err) {
         failure_keep(&f->failure, fail_in(err, "feed \"%s\", source %016" PRIx64, w->feed, f->blank.source));
@@ -222,6 +223,23 @@ static bool is_owed(const struct watch *w, const tickbus_subscription *sub) {
     return sub->fetches;
 }
 
+/* Keeps one slow line from holding up a whole feed's subscribers. */
+#define RELAY_GRACE (2 * SECOND)
+
+/* Reports whether a synced must wait for a relay's snapshots. There is no limit
+ * for those that are all in the ring, and only have to be read. */
+static bool holds_for_relay(const struct watch *w, tickbus_subscription *sub) {
+    for (size_t i = 0; i < w->followers.count; i++) {
+        const struct follower *f = w->followers.items[i];
+        if (!follower_awaits_relay(f)) continue;
+        int64_t now = clock_now(), *due = &w->session->attend_at;
+        if (!sub->held_until) sub->held_until = now + RELAY_GRACE;
+        if (now < sub->held_until && (!*due || sub->held_until < *due)) *due = sub->held_until;
+        if (now < sub->held_until || load_acquire(&f->lane.header->whole) != UINT64_MAX) return true;
+    }
+    return false;
+}
+
 void watch_attend(struct watch *w) {
     if (w->has_tasks) run_tasks(w);
     for (size_t i = 0; i < w->followers.count;) {
@@ -235,7 +253,8 @@ void watch_attend(struct watch *w) {
     if (w->missing.count && all_drained(&w->missing_after)) catch_up(w);
     for (size_t i = 0; w->unsynced && i < w->taps.count; i++) {
         tickbus_subscription *sub = w->taps.items[i];
-        if (!sub || !sub->unsynced || is_owed(w, sub)) continue;
+        if (!sub || !sub->unsynced || is_owed(w, sub) || holds_for_relay(w, sub)) continue;
+        sub->held_until = 0;
         w->unsynced--;
         subscription_sync(sub);
     }

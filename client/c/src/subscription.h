@@ -36,6 +36,7 @@ struct tickbus_subscription {
 
     uint32_t tap; /* its index among the taps of each follower, once the loop has added it */
     bool unsynced;
+    int64_t held_until;     /* when its synced stops waiting for a relay, or 0 */
     bool joined;            /* it has had its first synced */
     bool collecting;        /* followers add each topic that they have to claimed */
     byte_array claimed;     /* for each, a size and the name */

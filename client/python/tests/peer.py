@@ -15,6 +15,8 @@ import threading
 
 import tickbus
 from tickbus import Codec, Kind, Reason, Status, jsonfeed, market
+from tickbus._backlog import Mark
+from tickbus._wire import What
 
 
 def plain(value):
@@ -67,6 +69,15 @@ class Peer:
 
     def send(self, client, topic, kind, data):
         self.pub.send(client, topic, Kind(kind), body(data))
+
+    def begin_healing(self):
+        """With resend, takes the steps of a heal one at a time."""
+        self.pub._add(lambda: Mark(What.HEALING, self.pub._backlog.seq))
+
+    def resend(self, topic, parts):
+        state = self.pub._backlog.topics[topic].copy()
+        del state.parts[parts:]
+        self.pub._add(lambda: state)
 
     def on_publisher(self, method, *args):
         """Calls close, beat, ready, gap, synced or wait_subscribers."""
