@@ -204,6 +204,10 @@ func TestADeclaredGapHoldsNoJoinerBack(t *testing.T) {
 	pub.publish("A", client.Image, "1")
 	r.expect("gap 3", "image A 1")
 	for _, s := range []session{w.goSession(), toC(w)} {
-		w.read(s, "*").expect("image A 1 snapshot", "synced")
+		joiner := w.read(s, "*")
+		joiner.expect("image A 1 snapshot")
+		pub.publish("B", client.Event, "2") // a synced that was held would come after it
+		r.expect("event B 2")
+		joiner.expect("synced", "event B 2")
 	}
 }
