@@ -12,6 +12,7 @@ import (
 type Conn struct {
 	requests, frames queue
 	stopped          chan struct{}
+	cut              sync.Once
 }
 
 // maxWaiting bounds the pushes that a bus has yet to take, as wire.MaxQueued does.
@@ -54,10 +55,13 @@ func (c *Conn) Push(body wire.Body, files []*os.File) {
 // Congested implements core.Peer.
 func (c *Conn) Congested() bool { return c.frames.length() > maxWaiting }
 
-// Cut implements both.
+// Cut implements both. Closing one queue wakes those who cut again, so only the
+// first cause may reach either.
 func (c *Conn) Cut(cause error) {
-	c.requests.close(cause)
-	c.frames.close(cause)
+	c.cut.Do(func() {
+		c.requests.close(cause)
+		c.frames.close(cause)
+	})
 }
 
 // Close implements seam.Conn.
@@ -107,9 +111,7 @@ func (q *queue) length() int {
 func (q *queue) close(cause error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.cause == nil {
-		q.cause = cause
-	}
+	q.cause = cause
 	for _, f := range q.frames {
 		f.Discard()
 	}
